@@ -1,0 +1,27 @@
+title: EdgeQuad
+author: the EdgeQuad developers
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", _build, build, runs, results, "**.ipynb_checkpoints"]
+execute:
+  execute_notebooks: force  # a cache would pass with the library broken
+  timeout: 900
+  stderr_output: error
+bibtex_bibfiles:
+  - book/references/papers.bib
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
+sphinx:
+  recursive_update: true
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx.ext.viewcode
+    - sphinx_proof
+    - sphinx-mathjax-offline
+  config:
+    bibtex_reference_style: author_year
+    html_theme_options: {navbar_persistent: []}
+    nb_execution_raise_on_error: true
+    nb_execution_show_tb: true
+    nb_merge_streams: true

@@ -1,0 +1,1 @@
+"""Files, ABIDE or the simulator become a ``Cohort``; the audit of a cohort."""

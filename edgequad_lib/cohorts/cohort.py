@@ -1,0 +1,173 @@
+"""The subjects of a study and what was measured for each."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from edgequad_lib.errors import InputError, some
+from edgequad_lib.networks.scans import Scans
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+COVARIATES = ("age", "sex", "motion")
+ONE_SITE = "unknown"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """Subjects and their scans. Nothing in it is learned across subjects.
+
+    Attributes
+    ----------
+    name : str
+        What results call the dataset; never a path.
+    subjects : DataFrame
+        Indexed by ``subject_id`` (text). ``label`` is a class name, missing in an unlabelled
+        cohort. ``site`` is text, ``"unknown"`` for all when none is given. Where known: ``age``
+        (years), ``sex`` (text) and ``motion`` (mean framewise displacement in mm).
+    views : tuple of Scans
+        The scans on each atlas, in the order of ``subjects``. Usually there is one.
+    classes : tuple of str
+        Class names; of two, the second is the positive one. Empty in an unlabelled cohort.
+    simulated : bool
+    excluded : mapping
+        The reason for each subject who was left out.
+    notes : tuple of str
+        What was worked out while reading, one sentence each.
+    """
+
+    name: str
+    subjects: pd.DataFrame
+    views: tuple[Scans, ...]
+    classes: tuple[str, ...]
+    simulated: bool = False
+    excluded: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __repr__(self) -> str:
+        kind = "simulated" if self.simulated else "real"
+        return f"Cohort({self.name!r}: {len(self)} {kind} subjects on {self.atlas})"
+
+    @property
+    def scans(self) -> Scans:
+        """The scans of a cohort that has one atlas."""
+        if len(self.views) > 1:
+            raise InputError(f"This needs one atlas, but the cohort has {self.atlas}. Load one.")
+        return self.views[0]
+
+    @property
+    def atlas(self) -> str:
+        """The atlas's name, or several joined by ``+``."""
+        return "+".join(view.atlas for view in self.views)
+
+    @property
+    def parcels(self) -> str:
+        """How the parcels come about: ``given``, ``group`` or ``subject``."""
+        return next((v.parcels for v in self.views if v.parcels != "given"), "given")
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        """The name of each column of the scans."""
+        return self.scans.regions
+
+    @property
+    def series(self) -> tuple[np.ndarray, ...] | None:
+        """Each subject's (n_volumes, n_regions) series; None for a cohort of matrices."""
+        return self.scans.series
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each subject's class, as a position in ``classes``; -1 where it is missing."""
+        return pd.Index(self.classes).get_indexer(self.subjects["label"]).astype(np.int64)
+
+    def select(self, ids: Iterable[str]) -> "Cohort":
+        """Return the named subjects, in the given order."""
+        wanted = [str(subject) for subject in ids]
+        rows = self.subjects.index.get_indexer(wanted)
+        if absent := [subject for subject, row in zip(wanted, rows, strict=True) if row < 0]:
+            raise InputError(
+                f"{self.name} has no subject {some(absent)}. "
+                f"Its ids are written like {some(self.subjects.index[:2])}."
+            )
+        views = tuple(view.take(rows) for view in self.views)
+        return replace(self, subjects=self.subjects.iloc[rows], views=views)
+
+    def without(self, reasons: Mapping[str, str]) -> "Cohort":
+        """Leave out subjects, and record why."""
+        if not reasons:
+            return self
+        kept = self.select(subject for subject in self.subjects.index if subject not in reasons)
+        return replace(kept, excluded={**self.excluded, **reasons})
+
+    @cached_property
+    def scan_hashes(self) -> list[str]:
+        """A SHA-256 of each subject's data."""
+        hashes = []
+        for arrays in zip(*(view.arrays for view in self.views), strict=True):
+            content = hashlib.sha256()
+            for array in arrays:
+                content.update(str(array.shape).encode())
+                content.update(np.ascontiguousarray(array).data)
+            hashes.append(content.hexdigest())
+        return hashes
+
+    def digest(self) -> str:
+        """Return a SHA-256 of everything here that a fit can depend on."""
+        used = [column for column in ("label", "site", *COVARIATES) if column in self.subjects]
+        content = hashlib.sha256(self.subjects[used].to_csv(lineterminator="\n").encode())
+        content.update(json.dumps([self.classes, self.scan_hashes]).encode())
+        for view in self.views:
+            content.update(json.dumps([view.atlas, view.parcels, view.regions]).encode())
+            if view.clustering and view.clustering.neighbours is not None:
+                content.update(view.clustering.neighbours.astype("<i8").tobytes())
+        return content.hexdigest()
+
+    def to_pyg(
+        self,
+        connectivity: str = "pearson",
+        *,
+        density: float = 0.2,
+        fit_on: Iterable[str] | None = None,
+    ) -> "list[Data]":
+        """Return a PyTorch Geometric ``Data`` object for each subject.
+
+        Node features ``x`` are the rows of the connectivity matrix. ``edge_index`` and
+        ``edge_weight`` hold the highest ``density`` share of its edges, in both directions. Each
+        object also has ``subject_id``, ``site`` and, if labelled, ``y``. ``fit_on`` is as in
+        :func:`edgequad_lib.connectivity`.
+        """
+        from edgequad_lib.networks.graphs import to_graph
+
+        graphs = [to_graph(m, density) for m in self.matrices(connectivity, fit_on=fit_on)]
+        for graph, subject, site, label in zip(
+            graphs, self.subjects.index, self.subjects["site"], self.labels, strict=True
+        ):
+            graph.subject_id, graph.site = subject, site
+            if label >= 0:
+                graph.y = graph.edge_index.new_tensor([label])
+        return graphs
+
+    def matrices(
+        self, connectivity: str = "pearson", *, fit_on: Iterable[str] | None = None
+    ) -> np.ndarray:
+        """Return each subject's connectivity; see :func:`edgequad_lib.connectivity`."""
+        from edgequad_lib.networks.representation import Representation
+
+        representation = Representation(connectivity)
+        if fit_on is None and (learned := representation.learns(self.scans)):
+            raise InputError(
+                f"{learned} must be learned, from training subjects only. "
+                "Pass their ids as fit_on=train_ids."
+            )
+        fitted_on = self if fit_on is None else self.select(fit_on)
+        return representation.fit(fitted_on.scans).transform(self.scans)

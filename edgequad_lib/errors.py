@@ -1,0 +1,42 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message gives the cause and the remedy."""
+
+
+class FitError(RuntimeError):
+    """Some fits failed. The others are stored, and ``scores`` holds their scores."""
+
+    def __init__(self, message: str, scores: Any = None) -> None:
+        super().__init__(message)
+        self.scores = scores
+
+
+def unknown(what: str, value: object, allowed: Iterable[str]) -> InputError:
+    """Return the error for a name that is not allowed, with the nearest one that is."""
+    names = list(allowed)
+    by_lower = {name.lower(): name for name in names}
+    nearest = get_close_matches(str(value).lower(), by_lower, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "None is accepted here."
+    return InputError(f"Unknown {what} {value!r}.{hint} {choices}")
+
+
+def choose(what: str, value: object, allowed: Iterable[str]) -> str:
+    """Return ``value`` if it is one of the ``allowed`` names, else raise an ``InputError``."""
+    names = list(allowed)
+    if not isinstance(value, str) or value not in names:
+        raise unknown(what, value, names)
+    return value
+
+
+def some(items: Iterable[object], limit: int = 8) -> str:
+    """List the first few items for a message, and count the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

@@ -1,0 +1,1 @@
+"""Fits, grids of fits, the store of finished fits, Dask and profiling."""

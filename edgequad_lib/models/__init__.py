@@ -1,0 +1,1 @@
+"""One model a file, their shared layers, and the registry."""

@@ -1,0 +1,1 @@
+"""Images to regions to connectivity to graphs. Knows no cohort."""

@@ -1,0 +1,93 @@
+"""What is measured for each subject on one atlas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """A request for data-driven parcels.
+
+    Attributes
+    ----------
+    method : {"ward", "kmeans"}
+    n_parcels : int
+    neighbours : ndarray of shape (n_pairs, 2), optional
+        Pairs of units that touch. Ward merges only across them; without them it is unconstrained.
+    """
+
+    method: str
+    n_parcels: int
+    neighbours: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scans:
+    """The time series, or else the correlation matrices, of some subjects on one atlas.
+
+    Attributes
+    ----------
+    atlas : str
+    regions : tuple of str
+        A unique name for each column. Columns without a known name are ``"1"``, ``"2"``, ...
+    series : tuple of ndarray of shape (n_volumes, n_regions), optional
+        float32 and finite; lengths may differ. A region without signal is a constant column.
+    matrices : ndarray of shape (n_subjects, n_regions, n_regions), optional
+        float32 Pearson correlations with a unit diagonal, when there are no series. A region
+        without signal has zeros off the diagonal.
+    parcels : {"given", "group", "subject"}
+        How the parcels come about.
+    clustering : Clustering, optional
+        Set when ``parcels`` is ``"group"``. The columns are then finer units, such as voxels,
+        which a ``Representation`` clusters on the training subjects.
+    """
+
+    atlas: str
+    regions: tuple[str, ...]
+    series: tuple[np.ndarray, ...] | None = None
+    matrices: np.ndarray | None = None
+    parcels: str = "given"
+    clustering: Clustering | None = None
+
+    def __post_init__(self) -> None:
+        if (self.series is None) == (self.matrices is None):
+            raise ValueError("Scans hold either series or matrices.")
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __repr__(self) -> str:
+        kind = "matrices" if self.series is None else "series"
+        return f"Scans({len(self)} {kind}, {self.atlas}, {self.n_regions} regions)"
+
+    @property
+    def arrays(self) -> Sequence[np.ndarray]:
+        """Each subject's series, or else matrix."""
+        if self.series is not None:
+            return self.series
+        return [] if self.matrices is None else list(self.matrices)
+
+    @property
+    def n_regions(self) -> int:
+        """The number of regions that a model sees."""
+        return self.clustering.n_parcels if self.clustering else len(self.regions)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Scans":
+        """Return the subjects at the given positions."""
+        if self.matrices is not None:
+            return replace(self, matrices=self.matrices[np.asarray(rows, dtype=int)])
+        arrays = self.arrays
+        return replace(self, series=tuple(arrays[row] for row in rows))
+
+    def flat(self) -> np.ndarray:
+        """Mark the columns without signal, as an array of shape (n_subjects, n_columns)."""
+        if self.matrices is not None:
+            return np.count_nonzero(self.matrices, axis=2) <= 1
+        return np.array([np.ptp(series, axis=0) == 0 for series in self.arrays])
+
+
+def numbered(n_regions: int) -> tuple[str, ...]:
+    """Name regions by their position, from 1."""
+    return tuple(str(number) for number in range(1, n_regions + 1))

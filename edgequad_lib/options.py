@@ -1,0 +1,138 @@
+"""Options as people type them (``rank=8,dropout=0.1``), checked against a signature."""
+
+import inspect
+import math
+import re
+import types
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from edgequad_lib.errors import InputError, choose, unknown
+
+
+class Range(NamedTuple):
+    """Inclusive limits of a number, for use in ``Annotated``."""
+
+    low: float
+    high: float = math.inf
+
+
+Count = Annotated[int, Range(1)]
+Whole = Annotated[int, Range(0)]
+Weight = Annotated[float, Range(0)]
+Positive = Annotated[float, Range(1e-12)]
+Rate = Annotated[float, Range(0, 0.99)]
+Fraction = Annotated[float, Range(0, 1)]
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def parse_options(value: object, what: str = "options") -> dict[str, Any]:
+    """Turn ``"a=1,b=x"``, a mapping or nothing into a dictionary. Text values stay text."""
+    if value is None:
+        return {}
+    if isinstance(value, Mapping):
+        return {str(name): item for name, item in value.items()}
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be written name=value,name=value; got {value!r}.")
+    parsed: dict[str, Any] = {}
+    for pair in filter(str.strip, re.split(r",(?=[^,=]*=)", value.strip(", "))):
+        name, equals, item = (part.strip() for part in pair.partition("="))
+        if not (name and equals and item):
+            raise InputError(f"{what} must be written name=value,name=value; got {pair!r}.")
+        if name in parsed:
+            raise InputError(f"{what} sets {name!r} twice. Keep one.")
+        parsed[name] = item
+    return parsed
+
+
+def format_options(options: Mapping[str, object]) -> str:
+    """Write options in the form that ``parse_options`` reads, sorted by name."""
+    return ",".join(
+        f"{name}={str(value).lower() if isinstance(value, bool | None) else value}"
+        for name, value in sorted(options.items())
+    )
+
+
+def option_parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Return the options of a function or class: its parameters that have a default."""
+    try:
+        signature = inspect.signature(target, eval_str=True)
+    except NameError:  # a user's annotation may name something imported for type checkers only
+        signature = inspect.signature(target)
+    return {name: p for name, p in signature.parameters.items() if p.default is not p.empty}
+
+
+def check_options(
+    given: Mapping[str, object], *targets: Callable[..., Any], what: str = "option"
+) -> dict[str, Any]:
+    """Convert each option to the type that one of the ``targets`` declares for it.
+
+    Raises
+    ------
+    InputError
+        For an unknown name (with the nearest valid one), a wrong type or a number out of range.
+    """
+    known = {name: p for target in targets for name, p in option_parameters(target).items()}
+    checked = {}
+    for name, value in given.items():
+        if name not in known:
+            raise unknown(what, name, known)
+        checked[name] = convert(name, value, known[name].annotation)
+    return checked
+
+
+def options_for(target: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the options that ``target`` takes."""
+    known = option_parameters(target)
+    return {name: value for name, value in options.items() if name in known}
+
+
+def convert(name: str, value: object, kind: Any) -> Any:
+    """Convert one value, perhaps typed as text, to the annotation ``kind``."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType) and len(arguments) == 2 and type(None) in arguments:
+        if value is None or str(value).lower() == "none":
+            return None
+        return convert(name, value, next(a for a in arguments if a is not type(None)))
+    if origin is Annotated and isinstance(arguments[1], Range):
+        number, (low, high) = convert(name, value, arguments[0]), arguments[1]
+        if not low <= number <= high:
+            limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            raise InputError(f"{name} must be {limits}; got {value!r}.")
+        return number
+    if origin is Literal:
+        return choose(name, "none" if value is None else value, arguments)
+    if kind is bool:
+        if (truth := {**_TRUTH, "1": True, "0": False}.get(str(value).lower())) is None:
+            raise InputError(f"{name} must be true or false; got {value!r}.")
+        return truth
+    if kind in (int, float):
+        return _number(name, value, kind)
+    if kind is str:
+        return str(value)
+    return _guess(value)
+
+
+def _number(name: str, value: object, kind: type) -> Any:
+    number = _guess(value)
+    if isinstance(number, Real) and not isinstance(number, bool) and math.isfinite(number):
+        if kind is float:
+            return float(number)
+        if isinstance(number, Integral) or float(number).is_integer():
+            return kind(number)
+    wanted = "a whole number" if kind is int else "a number"
+    raise InputError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def _guess(value: object) -> object:
+    """Read text as a number or a truth value where it is one."""
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
+        try:
+            return kind(value)
+        except ValueError:
+            continue
+    return _TRUTH.get(value.lower(), value)

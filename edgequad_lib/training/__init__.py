@@ -1,0 +1,1 @@
+"""The training loop, its objectives, predictors and the scikit-learn estimator."""
