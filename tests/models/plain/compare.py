@@ -18,8 +18,9 @@ def assert_same(
     training mode, take one step of gradient descent, and are run again in training and evaluation
     mode. They still agree only if their weights' gradients did, whatever the weights are called.
 
-    Every ``nn.Dropout`` is switched off; build the modules with any other dropout at 0. Each pass
-    starts from the same seed, so noise that both draw in the same way is the same.
+    Every ``nn.Dropout`` is switched off, and so is a rate that a layer keeps as its ``dropout``;
+    build the modules with any other at 0. Each pass starts from the same seed, so noise that both
+    draw in the same way is the same.
     """
     pair = [_exact_copy(module) for module in (network, transcription)]
     for stage in ("at the start", "after a step", "in evaluation"):
@@ -45,6 +46,8 @@ def _exact_copy(module: nn.Module) -> nn.Module:
     for layer in module.modules():
         if isinstance(layer, nn.Dropout):
             layer.p = 0.0
+        elif isinstance(getattr(layer, "dropout", None), float):
+            layer.dropout = 0.0
     return module
 
 

@@ -1,0 +1,110 @@
+"""The parts of a transformer layer, as BNT, ALTER, GPS and BioBGT use them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edgequad_lib.models.layers import Activation, Dropout, dropout_mask, make_activation
+
+
+def usable_heads(width: int, heads: int) -> int:
+    """Return the largest number of heads, up to ``heads``, that divides ``width``."""
+    return max(count for count in range(1, min(heads, width) + 1) if width % count == 0)
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, heads: int, dropout: float = 0.0
+) -> Tensor:
+    """Scaled dot-product attention over all pairs of nodes.
+
+    Parameters
+    ----------
+    queries, keys, values : Tensor of shape (n_subjects, n_regions, width)
+    heads : int
+        A divisor of ``width``.
+    dropout : float, default=0
+        The share of attention weights to drop.
+
+    Returns
+    -------
+    Tensor of shape (n_subjects, n_regions, width)
+    """
+    q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (queries, keys, values))
+    if dropout and q.device.type == "cpu":  # torch's fused kernel has no dropout there
+        weights = ((q * q.shape[3] ** -0.5) @ k.mT).softmax(dim=3)
+        mixed = (weights * dropout_mask(weights, dropout)) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head self-attention, with the weights and the start of ``nn.MultiheadAttention``."""
+
+    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.heads = usable_heads(width, heads)
+        self.project = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
+        self.dropout = Dropout(dropout)
+        nn.init.xavier_uniform_(self.project.weight)
+        nn.init.zeros_(self.project.bias)
+        nn.init.zeros_(self.merge.bias)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        """Map (n_subjects, n_regions, width) to the same shape."""
+        queries, keys, values = self.project(nodes).chunk(3, dim=2)
+        rate = self.dropout.p if self.training else 0.0
+        return self.merge(attend(queries, keys, values, self.heads, rate))
+
+
+class FeedForward(nn.Module):
+    """Linear, activation, dropout, linear: the same for every node."""
+
+    #: On a CPU nodes pass in groups with about this many hidden values, which stay in the cache.
+    BLOCK = 2**19
+
+    def __init__(self, width: int, hidden: int, activation: Activation, dropout: float) -> None:
+        super().__init__()
+        self.widen = nn.Linear(width, hidden)
+        self.activation = make_activation(activation)
+        self.dropout = Dropout(dropout)
+        self.narrow = nn.Linear(hidden, width)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        """Map (..., width) to the same shape."""
+        rows = nodes.flatten(0, -2)
+        n_blocks = 1 + len(rows) * self.widen.out_features // self.BLOCK
+        if n_blocks == 1 or rows.device.type != "cpu":
+            return self._block(rows).view(nodes.shape)
+        return torch.cat([self._block(block) for block in rows.chunk(n_blocks)]).view(nodes.shape)
+
+    def _block(self, rows: Tensor) -> Tensor:
+        hidden = self.widen(rows)
+        if not isinstance(self.activation, nn.ReLU):
+            return self.narrow(self.dropout(self.activation(hidden)))
+        rate = self.dropout.p if self.training else 0.0
+        if rate:
+            # ReLU passes no gradient at 0, so autograd need not keep or apply this mask.
+            hidden.detach().mul_(dropout_mask(hidden, rate).sign_())
+        weight, bias = self.narrow.weight, self.narrow.bias
+        return F.linear(hidden.relu_(), weight / (1 - rate), bias)
+
+
+class EncoderLayer(nn.Module):
+    """A post-norm transformer layer: what ``nn.TransformerEncoderLayer`` computes."""
+
+    def __init__(
+        self, width: int, heads: int, hidden: int, activation: Activation, dropout: float
+    ) -> None:
+        super().__init__()
+        self.attention = SelfAttention(width, heads, dropout)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward = FeedForward(width, hidden, activation, dropout)
+        self.output_norm = nn.LayerNorm(width)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        """Map (n_subjects, n_regions, width) to the same shape."""
+        nodes = self.attention_norm(nodes + self.dropout(self.attention(nodes)))
+        return self.output_norm(nodes + self.dropout(self.feed_forward(nodes)))

@@ -1,0 +1,48 @@
+"""The graph attention network (Veličković et al., 2018)."""
+
+from functools import partial
+
+from torch import Tensor
+
+from edgequad_lib.models.gcn import MessagePassing
+from edgequad_lib.models.layers import Activation
+from edgequad_lib.models.messages import GraphAttention, looped_adjacency
+from edgequad_lib.options import Count, Rate, Weight
+
+
+class GAT(MessagePassing):
+    """``GCN`` with each convolution replaced by attention over a node's neighbours.
+
+    Parameters
+    ----------
+    n_regions, n_classes : int
+    heads : int, default=4
+        The most attention heads: the largest divisor of ``width`` up to this is used.
+    threshold, depth, width, activation, dropout
+        As in ``GCN``.
+
+    Notes
+    -----
+    BrainOOD reports a GAT without its settings. Here it has the graph, the skeleton and the recipe
+    of ``GCN``, so the two differ only in how they weigh neighbours. For that reason dropout acts on
+    the nodes alone; the original paper also drops attention weights.
+    """
+
+    def __init__(
+        self,
+        n_regions: int,
+        n_classes: int,
+        *,
+        threshold: Weight = 0.3,
+        depth: Count = 3,
+        width: Count = 64,
+        heads: Count = 4,
+        activation: Activation = "relu",
+        dropout: Rate = 0.5,
+    ) -> None:
+        make_layer = partial(GraphAttention, width, heads)
+        super().__init__(n_regions, n_classes, make_layer, depth, width, activation, dropout)
+        self.threshold = threshold
+
+    def graph(self, matrices: Tensor) -> Tensor:
+        return 1 - 1 / looped_adjacency(matrices, self.threshold)  # the logarithm of 0 or 1
