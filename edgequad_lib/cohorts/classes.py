@@ -1,0 +1,114 @@
+"""From the labels of a table to named classes, with the positive one settled."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.errors import InputError, some, unknown
+from edgequad_lib.options import parse_options
+
+#: Labels that mean "has no diagnosis". Of two classes, the other one is then positive.
+CONTROL_NAMES = frozenset(
+    {"control", "controls", "ctrl", "ctl", "con", "healthy", "healthy control", "hc", "nc", "cn"}
+    | {"td", "tdc", "tc", "typical", "typically developing", "normal", "normal control"}
+)
+_MOST_CLASSES = 30
+
+
+def parse_classes(classes: object) -> dict[str, list[str]]:
+    """Read ``control=0,adhd=1+2+3``, or a mapping, as the label values of each class."""
+    groups = {}
+    for name, values in parse_options(classes, "classes").items():
+        listed = values if isinstance(values, list | tuple) else str(values).split("+")
+        groups[name] = [str(value).strip() for value in listed]
+    return groups
+
+
+def with_classes(cohort: Cohort, classes: object = None, positive: object = None) -> Cohort:
+    """Name and merge a cohort's labels, and order its classes: controls first, positive last.
+
+    Labels are matched whatever their case, and ``1.0`` matches ``1``. Subjects whose label is in
+    no class are left out, with that reason.
+    """
+    labels = cohort.subjects["label"].fillna("").astype(str)
+    spelling = {_key(label): label for label in sorted(set(labels) - {""}, reverse=True)}
+    groups = parse_classes(classes)
+    ordered = bool(groups or cohort.classes)
+    if not groups:
+        found = sorted(spelling.values(), key=str.casefold)
+        groups = {name: [name] for name in cohort.classes or found if _key(name) in spelling}
+    class_of = _class_of(groups, spelling, cohort.name)
+    names = _ordered(groups, positive, ordered, cohort.name)
+
+    mapped = labels.map(lambda label: class_of.get(_key(label)))
+    reasons = {
+        subject: f"label {label!r} is in none of the classes" if label else "no label"
+        for subject, label in labels[mapped.isna()].items()
+    }
+    named = replace(cohort, subjects=cohort.subjects.assign(label=mapped), classes=names)
+    return named.without(reasons)
+
+
+def _key(label: object) -> str:
+    text = " ".join(str(label).split()).casefold()
+    return repr(float(text)) if _is_number(text) else text
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _class_of(
+    groups: Mapping[str, list[str]], spelling: Mapping[str, str], dataset: str
+) -> dict[str, str]:
+    class_of: dict[str, str] = {}
+    for name, values in groups.items():
+        absent = [value for value in values if _key(value) not in spelling]
+        # A merged class may list a numeric code that this cohort happens not to have.
+        if len(absent) == len(values) or not all(map(_is_number, absent)):
+            wrong = next((value for value in absent if not _is_number(value)), absent[0])
+            raise unknown(f"label of {dataset} (in classes)", wrong, sorted(spelling.values()))
+        for value in values:
+            if class_of.setdefault(_key(value), name) != name:
+                raise InputError(f"classes puts the label {value!r} in two classes. Keep one.")
+    return class_of
+
+
+def _ordered(
+    groups: Mapping[str, list[str]], positive: object, ordered: bool, dataset: str
+) -> tuple[str, ...]:
+    names = sorted(groups, key=lambda name: _key(name) not in CONTROL_NAMES)
+    if len(names) < 2:
+        raise InputError(
+            f"{dataset} has one class only ({some(names) or 'no labels'}), and a classifier needs "
+            "two. Check label_column and classes."
+        )
+    if len(names) > _MOST_CLASSES:
+        raise InputError(
+            f"The labels of {dataset} have {len(names)} different values ({some(names, 4)}), which "
+            "is not a diagnosis. Name another label_column, or merge them with classes."
+        )
+    if positive is None:
+        if len(names) == 2 and not ordered and _key(names[0]) not in CONTROL_NAMES:
+            raise InputError(
+                f"The labels of {dataset} are {names[0]!r} and {names[1]!r}, which does not say "
+                f"who the patients are. Set positive to one of them, or name both, as in "
+                f"classes=control={names[0]},patient={names[1]}."
+            )
+        if len(names) == 2 and ordered and all(map(_is_number, names)):
+            raise InputError(f"Set positive to the patients' class: {names[0]} or {names[1]}.")
+        return tuple(names)
+    if len(names) > 2:
+        raise InputError(
+            f"positive applies to two classes, and {dataset} has {len(names)} ({some(names)}). "
+            "Leave it out for scores averaged over classes, or merge them with classes."
+        )
+    by_name = [name for name in names if _key(name) == _key(positive)]
+    by_value = [name for name in names if _key(positive) in map(_key, groups[name])]
+    if not (chosen := by_name or by_value):
+        raise unknown("positive class", positive, names)
+    return tuple(sorted(names, key=lambda name: name == chosen[0]))

@@ -1,0 +1,187 @@
+"""From the name of a dataset to a cohort that is ready to be split."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from edgequad_lib.cohorts.abide import load_abide
+from edgequad_lib.cohorts.classes import with_classes
+from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.errors import InputError, choose
+from edgequad_lib.networks.atlases import canonical
+from edgequad_lib.options import Fraction, check_options, options_for, parse_options
+
+BUILT_IN = ("simulated", "abide")
+Location = str | os.PathLike[str]
+
+
+def load_cohort(
+    dataset: Location = "simulated",
+    *,
+    name: str | None = None,
+    participants: Location | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    site_column: str | None = None,
+    classes: str | Mapping[str, Any] | None = None,
+    positive: str | None = None,
+    data_options: str | Mapping[str, Any] | None = None,
+    atlas: Location | None = None,
+    parcels: str | None = None,
+    labelled: bool = True,
+) -> Cohort:
+    """Load the simulated cohort, ABIDE, or a folder of images, time series or matrices.
+
+    Parameters
+    ----------
+    dataset : "simulated", "abide" or a path
+        A relative path is also tried under ``$EDGEQUAD_DATA``.
+    name : str, optional
+        What results call the dataset; for a path, the folder's name by default.
+    participants : path, optional
+        The table of subjects; by default it is looked for beside the data.
+    id_column, label_column, site_column : str, optional
+        Columns of that table; by default they are found by their usual names.
+    classes : str or mapping, optional
+        Names and merges label values, as in ``"control=0,adhd=1+2+3"``.
+    positive : str, optional
+        Of two classes, the one that sensitivity refers to. By default, the one that is not named
+        like a control group, or else the last in ``classes``.
+    data_options : str or mapping, optional
+        Settings of the simulator or the reader, as in ``"effect=0"``. Any dataset takes
+        ``max_flat`` (0.5): a subject with a larger share of flat regions is left out.
+    atlas : str or path, optional
+        A name, a label image, or several joined by ``+``. The default is ``aal116``; for a path,
+        the atlas found there.
+    parcels : {"group", "subject"}, optional
+        Whether Ward and k-means are fitted on the training group (the default) or per subject.
+    labelled : bool
+        False for new subjects, who need no label.
+
+    Returns
+    -------
+    Cohort
+    """
+    if parcels is not None:
+        parcels = choose("parcels", parcels, ("group", "subject", "given"))
+        parcels = None if parcels == "given" else parcels
+    table = {
+        "participants": None if participants is None else find(participants, "participants"),
+        "id_column": id_column,
+        "label_column": label_column,
+        "site_column": site_column,
+    }
+    options = parse_options(data_options, "data_options")
+    limits = check_options(options_for(_without_flat, options), _without_flat)
+    options = {key: value for key, value in options.items() if key not in limits}
+    cohorts = [
+        _without_flat(_load(dataset, one, parcels, table, options, labelled), **limits)
+        for one in _atlases(atlas)
+    ]
+    cohort = cohorts[0] if len(cohorts) == 1 else _joined(cohorts)
+    if labelled:
+        cohort = with_classes(cohort, classes, positive)
+    return renamed(cohort, name)
+
+
+def renamed(cohort: Cohort, name: str | None) -> Cohort:
+    """Give a cohort the name that results use. A simulated one always says so."""
+    if name is None:
+        return cohort
+    marked = cohort.simulated and "simulated" not in str(name).lower()
+    return replace(cohort, name=f"{name} (simulated)" if marked else str(name))
+
+
+def find(path: Location, what: str) -> Path:
+    """Return a path that exists, trying a relative one under ``$EDGEQUAD_DATA`` too."""
+    given, root = Path(path).expanduser(), os.environ.get("EDGEQUAD_DATA")
+    for candidate in [given, *([Path(root) / given] if root else [])]:
+        if candidate.exists():
+            return candidate
+    nearest = get_close_matches(str(path).lower(), BUILT_IN, n=1) if what == "dataset" else []
+    raise InputError(
+        f"The {what} {str(path)!r} was not found"
+        + (f", here or under {root}." if root and not given.is_absolute() else ".")
+        + (f" Did you mean {nearest[0]!r}?" if nearest else "")
+        + " Give its path, or set EDGEQUAD_DATA to the folder that holds it."
+    )
+
+
+def _atlases(atlas: Location | None) -> list[str | None]:
+    if atlas is None:
+        return [None]
+    if Path(atlas).is_file():
+        return [str(atlas)]
+    names = [canonical(name.strip()) for name in str(atlas).split("+")]
+    if len(set(names)) < len(names) or not all(names):
+        raise InputError(f"atlas must name different atlases, as in aal116+cc200; got {atlas!r}.")
+    return list(names)
+
+
+def _load(
+    dataset: Location,
+    atlas: str | None,
+    parcels: str | None,
+    table: Mapping[str, Any],
+    options: Mapping[str, Any],
+    labelled: bool,
+) -> Cohort:
+    if dataset not in BUILT_IN:
+        path = find(dataset, "dataset")
+        from edgequad_lib.cohorts.readers.folder import read_folder  # imports nilearn's maskers
+
+        return read_folder(
+            path, **table, atlas=atlas, parcels=parcels, options=options, labelled=labelled
+        )
+    if needless := [key for key, value in table.items() if value is not None]:
+        raise InputError(
+            f"{needless[0]} applies when dataset is a path, and {dataset!r} is built in. "
+            "Leave it out, or set dataset to your folder."
+        )
+    if dataset == "abide":
+        check_options(options, _without_flat, what="data option for abide")
+        return load_abide(atlas or "aal116", parcels)
+    checked = check_options(options, Simulation, _without_flat, what="data option")
+    return Simulation(**checked).cohort(atlas or "aal116", parcels)
+
+
+def _without_flat(cohort: Cohort, *, max_flat: Fraction = 0.5) -> Cohort:
+    """Leave out subjects in whom more than ``max_flat`` of the regions have no signal."""
+    shares = cohort.scans.flat().mean(axis=1)
+    reasons = {
+        subject: f"{share:.0%} of the regions of {cohort.atlas} are flat (max_flat={max_flat:g})"
+        for subject, share in zip(cohort.subjects.index, shares, strict=True)
+        if share > max_flat
+    }
+    if len(reasons) == len(cohort):
+        raise InputError(
+            f"In every subject of {cohort.name}, more than {max_flat:.0%} of the regions have no "
+            "signal. Check that the atlas fits the data, or raise max_flat in data_options."
+        )
+    return cohort.without(reasons)
+
+
+def _joined(cohorts: list[Cohort]) -> Cohort:
+    """Keep the subjects who have every atlas."""
+    first = cohorts[0]
+    ids = [s for s in first.subjects.index if all(s in c.subjects.index for c in cohorts)]
+    if not ids:
+        raise InputError(f"No subject of {first.name} has all of the atlases. Ask for fewer.")
+    excluded = {
+        subject: f"has no scan on {lacking.atlas}"
+        for lacking in cohorts
+        for cohort in cohorts
+        for subject in cohort.subjects.index.difference(lacking.subjects.index)
+    }
+    for cohort in cohorts:
+        excluded.update(cohort.excluded)
+    return replace(
+        first.select(ids),
+        views=tuple(cohort.select(ids).scans for cohort in cohorts),
+        excluded=excluded,
+        notes=tuple(dict.fromkeys(note for cohort in cohorts for note in cohort.notes)),
+    )
