@@ -62,7 +62,7 @@ def node_importance(graph: np.ndarray) -> np.ndarray:
         k, inner = len(members) - 1, graph[np.ix_(members, members)]
         weight = (2 * k + inner[:-1, :-1].sum()) / (k * (k + 1))
         shift = np.sum(modes[members] * (_laplacian(weight - inner) @ modes[members]), axis=0)
-        importance[node] = min(0, np.min(_entropy(spectrum + shift, times) - before))
+        importance[node] = np.min(_entropy(spectrum + shift, times) - before)
     return importance
 
 

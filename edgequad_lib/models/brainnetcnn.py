@@ -89,19 +89,22 @@ class EdgeToEdge(nn.Module):
 def _rectified_row_sums(rows: Tensor, columns: Tensor, kernel: Tensor, slope: float) -> Tensor:
     """Sum ``kernel[m, j] * leaky_relu(rows[i, m] + columns[m, j])`` over m and j, by sorting.
 
-    With a channel's columns in falling order, the positive entries of row i come first. Their sum
-    is read from running totals, which takes N log N operations instead of N squared.
+    An entry is positive where ``-columns[m, j] < rows[i, m]``. With both sorted into one list, a
+    row's positive entries are the columns before it, so running totals give their sum. That takes
+    N log N operations instead of N squared.
     """
-    rows = rows.mT.contiguous()
-    rising, order = (-columns).sort(dim=2)
-    n_positive = torch.searchsorted(rising, rows)
-    weights = kernel.expand_as(columns).gather(2, order)
-
-    def weighed(terms: Tensor) -> Tensor:
-        totals = nn.functional.pad(terms.cumsum(dim=2), (1, 0))
-        return torch.lerp(totals.gather(2, n_positive), totals[..., -1:], slope)
-
-    return (rows * weighed(weights) - weighed(weights * rising)).sum(dim=1)
+    n_regions = rows.shape[1]
+    keys = torch.cat([rows.mT, -columns], dim=2)
+    if keys.device.type == "cpu":  # where NumPy sorts ten times faster
+        order = torch.from_numpy(keys.numpy(force=True).argsort(axis=2))
+    else:
+        order = keys.argsort(dim=2)
+    rising = keys.gather(2, order)
+    weights = nn.functional.pad(kernel, (n_regions, 0)).expand_as(keys).gather(2, order)
+    sums = rising * weights.cumsum(dim=2) - (rising * weights).cumsum(dim=2)
+    positive = torch.empty_like(sums).scatter_(2, order, sums)[..., :n_regions].sum(dim=1)
+    everything = rows @ kernel.sum(dim=1) + columns.flatten(1) @ kernel.view(-1, 1)
+    return torch.lerp(positive, everything, slope)
 
 
 class BrainNetCNN(Network):

@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+from edgequad_lib.models.gat import GAT
+from edgequad_lib.models.layers import count_weights
+from tests.models.plain.compare import assert_same
+from tests.models.plain.gat import plain
+from tests.models.plain.inputs import awkward_batch
+
+
+@pytest.mark.parametrize(
+    ("n_regions", "options"), [(12, {}), (7, {"depth": 1, "width": 9, "activation": "elu"})]
+)
+def test_equals_its_transcription(n_regions, options):
+    torch.manual_seed(0)
+    network = GAT(n_regions, 3, **options)
+    assert_same(network, plain(network), awkward_batch(n_regions))
+
+
+def test_weights_at_116_regions():
+    assert count_weights(GAT(116, 2)) == 32_866 + 3 * 2 * 64
