@@ -1,0 +1,107 @@
+"""The graph isomorphism network (Xu et al., 2018), backbone of BrainOOD and its baselines."""
+
+import torch
+from torch import Tensor, nn
+
+from edgequad_lib.models.base import Batch, Losses, Network, Recipe
+from edgequad_lib.models.layers import Activation, Dropout, make_activation
+from edgequad_lib.models.products import Linear
+from edgequad_lib.models.subgraphs import Density, Ranking, strongest_edges
+from edgequad_lib.options import Count, Rate
+
+
+class GINLayer(nn.Module):
+    """``BN(MLP(P H))``, where ``P = I + A`` sums each region with its neighbours.
+
+    Both linear maps feed a batch norm, which would cancel a bias, so they have none.
+    """
+
+    def __init__(self, n_in: int, width: int, activation: Activation) -> None:
+        super().__init__()
+        self.expand = Linear(n_in, 2 * width, bias=False)
+        self.inner_norm = nn.BatchNorm1d(2 * width)
+        self.activation = nn.ReLU(True) if activation == "relu" else make_activation(activation)
+        self.reduce = Linear(2 * width, width, bias=False)
+        self.norm = nn.BatchNorm1d(width)
+
+    def forward(self, nodes: Tensor, operator: Tensor) -> Tensor:
+        """Map (n_subjects, n_regions, n_in) to (n_subjects * n_regions, width)."""
+        hidden = self.inner_norm(self.expand((operator @ nodes).flatten(0, 1)))
+        return self.norm(self.reduce(self.activation(hidden)))
+
+
+class GINEncoder(nn.Module):
+    """A stack of GIN layers, with dropout after each and the activation between them.
+
+    One learned vector is added to every region before each layer but the first. It is what a
+    virtual node amounts to at the published depth of 2, where that node is never updated.
+    """
+
+    def __init__(
+        self, n_in: int, width: int, depth: int, dropout: float, activation: Activation
+    ) -> None:
+        super().__init__()
+        sizes = [n_in] + [width] * (depth - 1)
+        self.layers = nn.ModuleList(GINLayer(size, width, activation) for size in sizes)
+        self.virtual = nn.Parameter(torch.randn(width)) if depth > 1 else None
+        self.activation = nn.ReLU(True) if activation == "relu" else make_activation(activation)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, nodes: Tensor, operator: Tensor) -> Tensor:
+        """Map (n_subjects, n_regions, n_in) to (n_subjects, n_regions, width).
+
+        ``operator``, of shape (n_subjects, n_regions, n_regions), is ``I + A``, or ``I - A`` for
+        a high-pass network.
+        """
+        shape = nodes.shape[:2]
+        first, *others = self.layers
+        rows = first(nodes, operator)
+        for layer in others:
+            rows = self.dropout(self.activation(rows)) + self.virtual
+            rows = layer(rows.unflatten(0, shape), operator)
+        return self.dropout(rows).unflatten(0, shape)
+
+    def pool(self, nodes: Tensor, operators: list[Tensor]) -> Tensor:
+        """Encode under each operator, and average over regions and operators."""
+        return torch.stack([self(nodes, operator).mean(1) for operator in operators]).mean(0)
+
+
+class GIN(Network):
+    """GIN as BrainOOD configures it, which makes it that paper's ERM baseline too.
+
+    A region's features are its row of the connectivity matrix. The graph is binary, and the
+    embedding is the mean over regions.
+
+    Parameters
+    ----------
+    density
+        The fraction of pairs of regions that are joined.
+    ranking
+        ``signed`` joins the most positive pairs, as BrainOOD's paper says. Its release also keeps
+        strong negative pairs; ``absolute`` ranks by magnitude.
+    """
+
+    recipe = Recipe(
+        lr=1e-3, weight_decay=0.0, batch_size=64, patience=0, schedule="step", summed=False
+    )
+
+    def __init__(
+        self,
+        n_regions: int,
+        n_classes: int,
+        *,
+        width: Count = 100,
+        depth: Count = 2,
+        dropout: Rate = 0.5,
+        activation: Activation = "relu",
+        density: Density = 0.2,
+        ranking: Ranking = "signed",
+    ) -> None:
+        super().__init__()
+        self.density, self.ranking = density, ranking
+        self.encoder = GINEncoder(n_regions, width, depth, dropout, activation)
+        self.head = nn.Linear(width, n_classes)
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Losses]:
+        edges = strongest_edges(batch.matrices, self.density, self.ranking)
+        return self.encoder(batch.matrices, edges.matrix(edges.present, 1)).mean(1), {}

@@ -1,0 +1,122 @@
+"""The graph of a subject's strongest connections, and random subgraphs of it."""
+
+import math
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from edgequad_lib.options import Range
+
+Density = Annotated[float, Range(0.001, 1)]
+Prior = Annotated[float, Range(0.01, 0.99)]
+Ranking = Literal["signed", "absolute"]
+
+
+class Edges(NamedTuple):
+    """Directed edges, in the same number of slots for every subject.
+
+    The second half of the slots holds the edges of the first half, reversed.
+
+    Attributes
+    ----------
+    source, target : Tensor of shape (n_subjects, n_slots)
+        Region numbers. Messages go from source to target.
+    present : Tensor of shape (n_subjects, n_slots)
+        1 where the slot holds an edge, else 0.
+    """
+
+    source: Tensor
+    target: Tensor
+    present: Tensor
+    n_regions: int
+
+    @property
+    def position(self) -> Tensor:
+        """Each edge's place in a flattened adjacency matrix, whose rows are targets."""
+        return self.target * self.n_regions + self.source
+
+    def matrix(self, weights: Tensor, diagonal: float = 0.0) -> Tensor:
+        """Turn weights of shape (n_subjects, n_slots) into (n_subjects, n_regions, n_regions)."""
+        size = self.n_regions
+        flat = weights.new_zeros(len(weights), size * size)
+        flat[:, :: size + 1] = diagonal
+        return flat.scatter(1, self.position, weights).view(-1, size, size)
+
+    def undirected(self, values: Tensor) -> Tensor:
+        """Average each edge's value with that of its reverse; empty slots get 0."""
+        return (values + values.roll(values.shape[1] // 2, 1)) * (self.present / 2)
+
+
+def strongest_edges(matrices: Tensor, density: float, ranking: Ranking = "signed") -> Edges:
+    """Keep the fraction ``density`` (rounded up) of each subject's pairs of distinct regions.
+
+    Pairs that tie with the strongest pair left out are left out too, so the graph never depends on
+    the order of the regions, and a constant matrix has no edges.
+
+    Parameters
+    ----------
+    matrices : Tensor of shape (n_subjects, n_regions, n_regions)
+        Only the upper triangle is read.
+    ranking
+        Whether pairs are ranked by their value or by its magnitude.
+    """
+    size = matrices.shape[-1]
+    rows, columns = torch.triu_indices(size, size, 1, device=matrices.device)
+    values = matrices.detach().flatten(1).index_select(1, rows * size + columns)
+    values = values.abs() if ranking == "absolute" else values
+    n_pairs = math.ceil(round(density * len(rows), 9))
+    top, pairs = nn.functional.pad(values, (0, 1), value=-math.inf).topk(n_pairs + 1)
+    present = (top[:, :-1] > top[:, -1:]).to(matrices.dtype)
+    first, second = rows[pairs[:, :-1]], columns[pairs[:, :-1]]
+    return Edges(
+        torch.cat([first, second], 1), torch.cat([second, first], 1), present.repeat(1, 2), size
+    )
+
+
+class EdgeSampler(nn.Module):
+    """Draw ``draws`` subgraphs, each edge independently with its own probability.
+
+    Training draws afresh. Evaluation compares the probabilities with one fixed table of uniform
+    numbers, the same for every subject, so a prediction is repeatable and independent of its batch.
+    """
+
+    thresholds: Tensor
+
+    def __init__(self, n_regions: int, draws: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(0)
+        table = torch.rand(draws, n_regions**2, generator=generator, device="cpu")
+        self.register_buffer("thresholds", table.to(torch.get_default_device()), persistent=False)
+
+    def forward(self, probabilities: Tensor, edges: Edges) -> Tensor:
+        """Map (n_subjects, n_slots) to zeros and ones of shape (draws, n_subjects, n_slots).
+
+        The gradient passes straight through, as if each draw were the probability itself.
+        """
+        if self.training:
+            uniform = torch.rand(
+                len(self.thresholds),
+                *probabilities.shape,
+                dtype=probabilities.dtype,
+                device=probabilities.device,
+            )
+        else:
+            uniform = self.thresholds[:, edges.position]
+        return (uniform < probabilities) + (probabilities - probabilities.detach())
+
+
+def prior_rate(epoch: int, final: float) -> float:
+    """Return the prior probability of an edge: 0.9, less 0.1 every 20 epochs, down to ``final``."""
+    return max(final, 0.9 - 0.1 * (epoch // 20))
+
+
+def bottleneck_loss(probabilities: Tensor, present: Tensor, prior: float) -> Tensor:
+    """Return the mean over edges of KL(Bernoulli(p) || Bernoulli(prior)).
+
+    Both tensors have shape (n_subjects, n_slots). A term of 1e-6 keeps the logarithms finite.
+    """
+    kept, dropped = probabilities, 1 - probabilities
+    divergence = kept * (kept / prior + 1e-6).log()
+    divergence = divergence + dropped * (dropped / (1 - prior + 1e-6) + 1e-6).log()
+    return (divergence * present).sum() / present.sum().clamp_min(1)
