@@ -31,8 +31,11 @@ def attend(
     """
     q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (queries, keys, values))
     if dropout and q.device.type == "cpu":  # torch's fused kernel has no dropout there
-        weights = ((q * q.shape[3] ** -0.5) @ k.mT).softmax(dim=3)
-        mixed = (weights * dropout_mask(weights, dropout)) @ v
+        per_head = q.shape[3]
+        # Zero columns change no product, and BLAS is much faster on multiples of 8.
+        q, k, v = (F.pad(part, (0, -per_head % 8)).contiguous() for part in (q, k, v))
+        weights = ((q * per_head**-0.5) @ k.mT).softmax(dim=3)
+        mixed = ((weights * dropout_mask(weights, dropout)) @ v)[..., :per_head]
     else:
         mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
     return mixed.transpose(1, 2).flatten(2)
@@ -73,22 +76,19 @@ class FeedForward(nn.Module):
 
     def forward(self, nodes: Tensor) -> Tensor:
         """Map (..., width) to the same shape."""
-        rows = nodes.flatten(0, -2)
-        n_blocks = 1 + len(rows) * self.widen.out_features // self.BLOCK
-        if n_blocks == 1 or rows.device.type != "cpu":
-            return self._block(rows).view(nodes.shape)
-        return torch.cat([self._block(block) for block in rows.chunk(n_blocks)]).view(nodes.shape)
-
-    def _block(self, rows: Tensor) -> Tensor:
-        hidden = self.widen(rows)
-        if not isinstance(self.activation, nn.ReLU):
-            return self.narrow(self.dropout(self.activation(hidden)))
+        if not isinstance(self.activation, nn.ReLU) or nodes.device.type != "cpu":
+            return self.narrow(self.dropout(self.activation(self.widen(nodes))))
         rate = self.dropout.p if self.training else 0.0
-        if rate:
-            # ReLU passes no gradient at 0, so autograd need not keep or apply this mask.
-            hidden.detach().mul_(dropout_mask(hidden, rate).sign_())
-        weight, bias = self.narrow.weight, self.narrow.bias
-        return F.linear(hidden.relu_(), weight / (1 - rate), bias)
+        # Nodes are columns and ``widen`` is column-major, so that every product, in the backward
+        # pass too, has its long side contiguous.
+        widen, narrow = self.widen.weight.T.contiguous().T, self.narrow.weight / (1 - rate)
+        rows, blocks = nodes.flatten(0, -2), []
+        for block in rows.chunk(1 + len(rows) * len(widen) // self.BLOCK):
+            hidden = (widen @ block.T.contiguous()).add_(self.widen.bias[:, None])
+            if rate:  # ReLU passes no gradient at 0, so autograd need not keep or apply this mask
+                hidden.detach().mul_(dropout_mask(hidden, rate).sign_())
+            blocks.append((narrow @ hidden.relu_()).T)
+        return (torch.cat(blocks).contiguous() + self.narrow.bias).view(nodes.shape)
 
 
 class EncoderLayer(nn.Module):

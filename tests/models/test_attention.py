@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from torch.func import functional_call
 
 from edgequad_lib.models.attention import FeedForward, attend, usable_heads
+from edgequad_lib.models.layers import dropout_mask
 from tests.models.plain.parts import feed_forward
 
 
@@ -43,6 +44,7 @@ def test_dropout_merged_with_relu_has_the_right_values_and_gradients():
         return functional_call(layer, dict(zip(names, weights, strict=True)), nodes)
 
     torch.manual_seed(1)
-    expected = layer.narrow(layer.dropout(layer.widen(nodes).relu()))
+    mask = dropout_mask(torch.empty(9, 6).double(), 0.25).T.reshape(2, 3, 9)
+    expected = layer.narrow(layer.widen(nodes).relu() * mask)
     torch.testing.assert_close(seeded(nodes, *weights), expected)
     assert torch.autograd.gradcheck(seeded, (nodes.requires_grad_(), *weights))

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
+from torch.nn.functional import cross_entropy
 
 from edgequad_lib.errors import InputError
 from edgequad_lib.models.base import Batch
@@ -53,3 +55,22 @@ def test_matrices_alone_are_refused():
         network.derive(matrices, None)
     with pytest.raises(InputError, match="cannot classify matrices alone"):
         network(matrices)
+
+
+def test_learns_from_connectivity_although_every_time_course_is_random():
+    rng, labels = np.random.default_rng(0), torch.arange(96) % 2
+    series = [
+        scan + 2 * int(label) * rng.normal(size=(len(scan), 1))
+        for scan, label in zip(simulated_series(96, 12), labels, strict=True)
+    ]
+    torch.manual_seed(0)
+    network = BioBGT(12, 2, volumes=10, module_steps=1, depth=1, width=32)
+    matrices = correlations(series)
+    batch = Batch(matrices, labels, network.derive(matrices, series))
+    optimizer = torch.optim.Adam(network.parameters(), lr=3e-3)
+    for _ in range(40):
+        optimizer.zero_grad()
+        cross_entropy(network(batch.take(slice(64))).logits, labels[:64]).backward()
+        optimizer.step()
+    logits = network.eval()(batch.take(slice(64, None))).logits.detach()
+    assert roc_auc_score(labels[64:], logits[:, 1] - logits[:, 0]) > 0.8
