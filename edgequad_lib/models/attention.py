@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgequad_lib.models.layers import Activation, Dropout, dropout_mask, make_activation
+from edgequad_lib.models.products import Linear, linear
 
 
 def usable_heads(width: int, heads: int) -> int:
@@ -47,8 +48,8 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.heads = usable_heads(width, heads)
-        self.project = nn.Linear(width, 3 * width)
-        self.merge = nn.Linear(width, width)
+        self.project = Linear(width, 3 * width)
+        self.merge = Linear(width, width)
         self.dropout = Dropout(dropout)
         nn.init.xavier_uniform_(self.project.weight)
         nn.init.zeros_(self.project.bias)
@@ -69,26 +70,23 @@ class FeedForward(nn.Module):
 
     def __init__(self, width: int, hidden: int, activation: Activation, dropout: float) -> None:
         super().__init__()
-        self.widen = nn.Linear(width, hidden)
+        self.widen = Linear(width, hidden)
         self.activation = make_activation(activation)
         self.dropout = Dropout(dropout)
-        self.narrow = nn.Linear(hidden, width)
+        self.narrow = Linear(hidden, width)
 
     def forward(self, nodes: Tensor) -> Tensor:
         """Map (..., width) to the same shape."""
         if not isinstance(self.activation, nn.ReLU) or nodes.device.type != "cpu":
             return self.narrow(self.dropout(self.activation(self.widen(nodes))))
         rate = self.dropout.p if self.training else 0.0
-        # Nodes are columns and ``widen`` is column-major, so that every product, in the backward
-        # pass too, has its long side contiguous.
-        widen, narrow = self.widen.weight.T.contiguous().T, self.narrow.weight / (1 - rate)
-        rows, blocks = nodes.flatten(0, -2), []
-        for block in rows.chunk(1 + len(rows) * len(widen) // self.BLOCK):
-            hidden = (widen @ block.T.contiguous()).add_(self.widen.bias[:, None])
+        narrow, rows, blocks = self.narrow.weight / (1 - rate), nodes.flatten(0, -2), []
+        for block in rows.chunk(1 + len(rows) * self.widen.out_features // self.BLOCK):
+            hidden = self.widen(block)
             if rate:  # ReLU passes no gradient at 0, so autograd need not keep or apply this mask
                 hidden.detach().mul_(dropout_mask(hidden, rate).sign_())
-            blocks.append((narrow @ hidden.relu_()).T)
-        return (torch.cat(blocks).contiguous() + self.narrow.bias).view(nodes.shape)
+            blocks.append(linear(hidden.relu_(), narrow, self.narrow.bias))
+        return torch.cat(blocks).view(nodes.shape)
 
 
 class EncoderLayer(nn.Module):

@@ -13,6 +13,7 @@ from edgequad_lib.models.attention import FeedForward, attend, usable_heads
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, Dropout, perceptron
 from edgequad_lib.models.messages import NodeNorm
+from edgequad_lib.models.products import Linear
 from edgequad_lib.options import Count, Range, Rate, Weight, Whole
 
 
@@ -22,10 +23,10 @@ class ModuleAwareLayer(nn.Module):
     def __init__(self, width: int, heads: int, activation: Activation, dropout: float) -> None:
         super().__init__()
         self.heads = usable_heads(width, heads)
-        self.queries = nn.Linear(inputs.EMBEDDING, width, bias=False)
-        self.keys = nn.Linear(inputs.EMBEDDING, width, bias=False)
-        self.values = nn.Linear(width, width, bias=False)
-        self.merge = nn.Linear(width, width)
+        self.queries = Linear(inputs.EMBEDDING, width, bias=False)
+        self.keys = Linear(inputs.EMBEDDING, width, bias=False)
+        self.values = Linear(width, width, bias=False)
+        self.merge = Linear(width, width)
         self.attention_norm = NodeNorm(width)
         self.feed_forward = FeedForward(width, 2 * width, activation, dropout)
         self.output_norm = NodeNorm(width)
@@ -90,8 +91,8 @@ class BioBGT(Network):
     ) -> None:
         super().__init__()
         self.volumes, self.threshold, self.module_steps = volumes, threshold, module_steps
-        self.embed = nn.Linear(volumes, width, bias=False)
-        self.embed_importance = nn.Linear(1, width)
+        self.embed = Linear(volumes, width, bias=False)
+        self.embed_importance = Linear(1, width)
         self.layers = nn.ModuleList(
             ModuleAwareLayer(width, heads, activation, dropout) for _ in range(depth)
         )

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, ClusterReadout, Dropout, make_activation
+from edgequad_lib.models.products import Linear
 from edgequad_lib.options import Count, Rate
 
 
@@ -13,8 +14,8 @@ class QuadraticLayer(nn.Module):
 
     def __init__(self, n_regions: int, activation: Activation, dropout: float) -> None:
         super().__init__()
-        self.cross = nn.Linear(n_regions, n_regions)
-        self.square = nn.Linear(n_regions, n_regions)
+        self.cross = Linear(n_regions, n_regions)
+        self.square = Linear(n_regions, n_regions)
         self.activation = make_activation(activation)
         self.dropout = Dropout(dropout)
 

@@ -13,6 +13,7 @@ from torch.autograd.function import once_differentiable
 
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, Dropout, make_activation
+from edgequad_lib.models.products import cross, linear
 from edgequad_lib.options import Count, Rate
 
 SLOPE = 0.33
@@ -35,8 +36,8 @@ class _FilterImage(torch.autograd.Function):
         new_rows, new_columns = [], []
         for row, column in zip(rows, columns, strict=True):
             image = activation(row[:, :, None] + column)
-            new_rows.append(image.view(n_regions, -1) @ across.T)
-            new_columns.append(down @ image.view(-1, n_regions))
+            new_rows.append(linear(image.view(n_regions, -1), across))
+            new_columns.append(linear(down, image.view(-1, n_regions).T))
         return torch.stack(new_rows), torch.stack(new_columns)
 
     @staticmethod
@@ -44,14 +45,15 @@ class _FilterImage(torch.autograd.Function):
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         rows, columns, across, down = ctx.saved_tensors
         n_regions = rows.shape[1]
+        up = down.T.contiguous()
         d_across, d_down, d_vectors = torch.zeros_like(across), torch.zeros_like(down), []
         for row, column, d_row, d_column in zip(rows, columns, *outer, strict=True):
             vectors = row.detach().requires_grad_(), column.detach().requires_grad_()
             with torch.enable_grad():
                 image = ctx.activation(vectors[0][:, :, None] + vectors[1])
-            d_across.addmm_(d_row.T, image.view(n_regions, -1))
-            d_down.addmm_(d_column, image.view(-1, n_regions).T)
-            d_image = (d_row @ across).view(-1, n_regions).addmm_(down.T, d_column)
+            d_across += cross(d_row, image.view(n_regions, -1))
+            d_down += linear(d_column, image.view(-1, n_regions))
+            d_image = linear(d_row, across.T).view(-1, n_regions).add_(linear(up, d_column.T))
             d_vectors.append(torch.autograd.grad(image, vectors, d_image.view(image.shape)))
         d_rows, d_columns = (torch.stack(parts) for parts in zip(*d_vectors, strict=True))
         return d_rows, d_columns, d_across, d_down, None

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, Dropout, make_activation, perceptron
 from edgequad_lib.models.messages import GraphConvolution, NodeNorm, looped_adjacency, propagator
+from edgequad_lib.models.products import Linear
 from edgequad_lib.options import Count, Rate, Weight
 
 
@@ -27,7 +28,7 @@ class MessagePassing(Network):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.embed = nn.Linear(n_regions, width)
+        self.embed = Linear(n_regions, width)
         self.layers = nn.ModuleList(make_layer() for _ in range(depth))
         self.updates = nn.ModuleList(
             nn.Sequential(NodeNorm(width), make_activation(activation), Dropout(dropout))

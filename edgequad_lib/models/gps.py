@@ -10,6 +10,7 @@ from edgequad_lib.models.attention import FeedForward, SelfAttention
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, Dropout, perceptron
 from edgequad_lib.models.messages import GraphConvolution, NodeNorm, looped_adjacency, propagator
+from edgequad_lib.models.products import Linear
 from edgequad_lib.models.walks import return_probabilities
 from edgequad_lib.options import Count, Range, Rate, Weight
 
@@ -77,8 +78,8 @@ class GPS(Network):
     ) -> None:
         super().__init__()
         self.threshold, self.steps = threshold, steps
-        self.embed = nn.Linear(n_regions, width - width // 2)
-        self.embed_walk = nn.Sequential(NodeNorm(steps), nn.Linear(steps, width // 2))
+        self.embed = Linear(n_regions, width - width // 2)
+        self.embed_walk = nn.Sequential(NodeNorm(steps), Linear(steps, width // 2))
         self.layers = nn.ModuleList(
             GPSLayer(width, heads, activation, dropout) for _ in range(depth)
         )

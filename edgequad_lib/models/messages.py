@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgequad_lib.models.attention import usable_heads
+from edgequad_lib.models.products import Linear
 
 
 def looped_adjacency(matrices: Tensor, threshold: float) -> Tensor:
@@ -36,7 +37,7 @@ class GraphConvolution(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, width)
+        self.linear = Linear(width, width)
         nn.init.xavier_uniform_(self.linear.weight)
         nn.init.zeros_(self.linear.bias)
 
@@ -51,7 +52,7 @@ class GraphAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         heads = usable_heads(width, heads)
-        self.linear = nn.Linear(width, width, bias=False)
+        self.linear = Linear(width, width, bias=False)
         self.receiver = nn.Parameter(torch.empty(heads, width // heads))
         self.sender = nn.Parameter(torch.empty(heads, width // heads))
         self.bias = nn.Parameter(torch.zeros(width))

@@ -44,7 +44,7 @@ def test_dropout_merged_with_relu_has_the_right_values_and_gradients():
         return functional_call(layer, dict(zip(names, weights, strict=True)), nodes)
 
     torch.manual_seed(1)
-    mask = dropout_mask(torch.empty(9, 6).double(), 0.25).T.reshape(2, 3, 9)
+    mask = dropout_mask(torch.empty(2, 3, 9).double(), 0.25)
     expected = layer.narrow(layer.widen(nodes).relu() * mask)
     torch.testing.assert_close(seeded(nodes, *weights), expected)
     assert torch.autograd.gradcheck(seeded, (nodes.requires_grad_(), *weights))

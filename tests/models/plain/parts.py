@@ -8,7 +8,7 @@ from torch_geometric.nn import GCNConv
 
 
 def standard(module):
-    """Copy a module, with torch's own dropout and batch normalisation in place of ours."""
+    """Copy a module, with torch's own layers in place of ours."""
     if isinstance(module, nn.Sequential):
         return nn.Sequential(*map(standard, module))
     if isinstance(module, nn.Dropout):
@@ -17,6 +17,10 @@ def standard(module):
         norm = nn.BatchNorm1d(module.num_features)
         norm.load_state_dict(module.state_dict())
         return norm
+    if isinstance(module, nn.Linear):
+        linear = nn.Linear(module.in_features, module.out_features, module.bias is not None)
+        linear.load_state_dict(module.state_dict())
+        return linear
     return deepcopy(module)
 
 
@@ -46,7 +50,7 @@ def encoder_layer(ours):
         batch_first=True,
     )
     load_attention(layer.self_attn, ours.attention)
-    layer.linear1, layer.linear2 = deepcopy(widen), deepcopy(ours.feed_forward.narrow)
+    layer.linear1, layer.linear2 = standard(widen), standard(ours.feed_forward.narrow)
     layer.norm1, layer.norm2 = deepcopy(ours.attention_norm), deepcopy(ours.output_norm)
     return layer
 
