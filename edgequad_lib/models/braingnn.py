@@ -51,7 +51,8 @@ class Stage(nn.Module):
         if n_nodes < len(weights):
             messages = _rows(messages, regions)
         nodes = adjacency.masked_fill(adjacency == 0, -math.inf).softmax(2) @ messages + self.bias
-        return nodes, nodes @ (self.direction / self.direction.norm())
+        # Unlike a matrix product, this sum rounds every row alike, so equal nodes tie exactly.
+        return nodes, (nodes * (self.direction / self.direction.norm())).sum(2)
 
 
 class BrainGNN(Network):
@@ -126,7 +127,7 @@ class BrainGNN(Network):
         return {"adjacency": torch.cat([self._adjacency(some) for some in matrices.split(64)])}
 
     def _adjacency(self, matrices: Tensor) -> Tensor:
-        weights = matrices.detach()
+        weights = (matrices + matrices.mT).detach() / 2
         if self.graph == "partial":
             weights = partial_correlation(weights).atanh()
         edges = strongest_edges(weights, self.density)
