@@ -1,4 +1,4 @@
-"""The graph attention network (Veličković et al., 2018)."""
+"""The graph attention network (Veličković et al., 2017)."""
 
 from functools import partial
 
