@@ -1,0 +1,44 @@
+"""Arrays that were slow to parse or extract, kept between runs."""
+
+import contextlib
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgequad_lib import __version__
+from edgequad_lib.files import cache_folder, write_atomically
+
+_FORMAT = 1  # raise it when a reader's result changes
+
+
+def cache_path(sources: Iterable[Path], settings: object) -> Path:
+    """Return the entry for these files, as they are now, read with these settings."""
+    states = []
+    for source in sources:
+        state = source.stat()
+        states.append([str(source.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns])
+    key = json.dumps([_FORMAT, __version__, states, settings], sort_keys=True)
+    return cache_folder() / "readers" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
+
+
+def recall(entry: Path) -> dict[str, np.ndarray] | None:
+    """Return an entry's arrays; None if it is absent or damaged."""
+    try:
+        with entry.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
+        return None
+
+
+def remember(entry: Path, arrays: Mapping[str, Any]) -> None:
+    """Store an entry. A cache that cannot be written only costs time."""
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    with contextlib.suppress(OSError):
+        write_atomically(entry, content.getvalue())
