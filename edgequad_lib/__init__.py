@@ -8,6 +8,7 @@ from edgequad_lib.errors import FitError, InputError
 if TYPE_CHECKING:
     from edgequad_lib.api import (
         ConnectomeClassifier,
+        Network,
         benchmark,
         connectivity,
         load_cohort,
@@ -20,6 +21,7 @@ __all__ = [
     "ConnectomeClassifier",
     "FitError",
     "InputError",
+    "Network",
     "benchmark",
     "connectivity",
     "load_cohort",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from edgequad_lib.errors import InputError, choose, unknown
+from edgequad_lib.errors import InputError, choose
 
 
 class Range(NamedTuple):
@@ -74,13 +74,17 @@ def check_options(
     InputError
         For an unknown name (with the nearest valid one), a wrong type or a number out of range.
     """
-    known = {name: p for target in targets for name, p in option_parameters(target).items()}
-    checked = {}
-    for name, value in given.items():
-        if name not in known:
-            raise unknown(what, name, known)
-        checked[name] = convert(name, value, known[name].annotation)
-    return checked
+    kinds = {n: p.annotation for target in targets for n, p in option_parameters(target).items()}
+    return convert_options(given, kinds, what)
+
+
+def convert_options(
+    given: Mapping[str, object], kinds: Mapping[str, Any], what: str = "option"
+) -> dict[str, Any]:
+    """Convert each option to its annotation in ``kinds``; any other name is an error."""
+    for name in given:
+        choose(what, name, kinds)
+    return {name: convert(name, value, kinds[name]) for name, value in given.items()}
 
 
 def options_for(target: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:

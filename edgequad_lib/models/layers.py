@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from edgequad_lib.models.products import Linear
+
 Activation = Literal["leaky_relu", "gelu", "elu", "relu"]
 
 
@@ -43,7 +45,7 @@ def perceptron(*widths: int, activation: Activation, dropout: float = 0.0) -> nn
     """Chain linear layers of the given widths, each followed by the activation and dropout."""
     layers: list[nn.Module] = []
     for n_in, n_out in pairwise(widths):
-        layers += [nn.Linear(n_in, n_out), make_activation(activation), Dropout(dropout)]
+        layers += [Linear(n_in, n_out), make_activation(activation), Dropout(dropout)]
     return nn.Sequential(*layers)
 
 
@@ -64,7 +66,7 @@ class ClusterReadout(nn.Module):
         super().__init__()
         self.encoder = nn.Sequential(
             *perceptron(n_regions * width, 32, 32, activation="leaky_relu"),
-            nn.Linear(32, n_regions * width),
+            Linear(32, n_regions * width),
         )
         drawn = nn.init.xavier_uniform_(torch.empty(clusters, width))
         self.register_buffer("centres", torch.cat([_orthonormal(c) for c in drawn.split(width)]))

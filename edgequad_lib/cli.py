@@ -1,0 +1,175 @@
+"""The ``edgequad`` command. It parses arguments; the library does the work."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import edgequad_lib
+from edgequad_lib.errors import FitError, InputError, unknown
+from edgequad_lib.experiments.settings import DATA, METHOD, SETTINGS, SPLITTING
+
+_NEW_SUBJECTS = ("dataset", "participants", "id_column", "site_column", "data_options")
+_PICKING = ("model", "atlas", "parcels", "connectivity", "objective", "recipe", "options")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 2 for unusable input, and 1 if a fit failed."""
+    try:
+        arguments = _parse(sys.argv[1:] if argv is None else list(argv))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: print("Warning:", text, file=sys.stderr)
+            arguments.pop("run")(**arguments)
+    except (InputError, FitError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, FitError) else 2
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {where}{error.strerror or error}. Check the path.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. Finished fits are stored; the same command goes on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parse(argv: list[str]) -> dict[str, Any]:
+    parser = _Parser(prog="edgequad", description=edgequad_lib.__doc__)
+    parser.add_argument("--version", action="version", version=edgequad_lib.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    flags: dict[str, list[str]] = {}
+
+    def command(run: Any, settings: Mapping[str, str], switches: Mapping[str, str] = {}) -> Any:
+        name, text = run.__name__.strip("_"), run.__doc__
+        sub = commands.add_parser(
+            name,
+            help=text,
+            description=text,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(run=run)
+        flags[name] = []
+        for setting, meaning in {**settings, **switches}.items():
+            flags[name].append(flag := "--" + setting.replace("_", "-"))
+            sub.add_argument(
+                flag, help=meaning, action="store_true" if setting in switches else None
+            )
+        return sub
+
+    command(_train, SETTINGS)
+    dry_run = {"dry_run": "list what is done and what remains, and fit nothing"}
+    command(_benchmark, SETTINGS, dry_run).add_argument("config", help="a YAML file of settings")
+    command(_inspect, DATA)
+    predicting = {
+        **{name: DATA[name] for name in _NEW_SUBJECTS},
+        "dataset": "the new subjects: a path, or a built-in cohort",
+        "out": "the CSV to write; by default the table is printed",
+        **{name: f"which {name}, if the run holds several" for name in (*_PICKING, "protocol")},
+        "atlas": "which atlas, if the run holds several; or the label image that it used",
+        "name": "which training dataset, if the run holds several",
+        "device": "cpu (the default) or cuda",
+    }
+    command(_predict, predicting).add_argument("folder", metavar="OUT", help="a run's out folder")
+    reporting = {"publish": "also copy the tables that hold no subject data into this folder"}
+    command(_report, reporting).add_argument("folder", metavar="OUT", help="a run's out folder")
+    profiling = {
+        "model": "names joined by commas; by default every network",
+        "regions": "the atlas's size (116)",
+        "options": METHOD["options"],
+        "device": "auto (the default), cpu or cuda",
+        "out": "a CSV to write",
+    }
+    command(_profile, profiling)
+
+    if argv and not argv[0].startswith("-") and argv[0] not in flags:
+        raise unknown("command", argv[0], flags)
+    for word in argv[1:] if argv and argv[0] in flags else []:
+        if word.startswith("--") and (flag := word.split("=")[0]) not in (
+            *flags[argv[0]],
+            "--help",
+        ):
+            raise unknown("flag", flag, flags[argv[0]])
+    return vars(parser.parse_args(argv))
+
+
+def _train(**settings: Any) -> None:
+    """Fit one model on each split of a cohort."""
+    _summarise(edgequad_lib.train(**settings).attrs["out"])
+
+
+def _benchmark(config: str, dry_run: bool = False, **settings: Any) -> None:
+    """Fit a grid of datasets, atlases, models and seeds."""
+    table = edgequad_lib.benchmark(config, dry_run=dry_run, **settings)
+    if not dry_run:
+        return _summarise(table.attrs["out"])
+    shown = [name for name in {**DATA, **METHOD, **SPLITTING} if name in table]
+    counts = table.groupby(shown, sort=False)["done"].agg(done="sum", remaining=lambda d: sum(~d))
+    print(counts.reset_index().to_string(index=False))
+
+
+def _summarise(out: str) -> None:
+    from edgequad_lib.analysis.summary import summary_text
+    from edgequad_lib.experiments.runs import Run
+
+    print(f"\n{summary_text(Run(out))}\n\nResults are in {out}. For more: edgequad report {out}")
+
+
+def _inspect(**settings: Any) -> None:
+    """Show what is understood of a cohort, and what could mislead."""
+    from edgequad_lib.cohorts.audit import audit
+
+    print(audit(edgequad_lib.load_cohort(**settings)).text(full=True))
+
+
+def _predict(folder: str, out: str | None = None, **settings: Any) -> None:
+    """Apply a run's stored fits to new subjects. This is no diagnostic device."""
+    from edgequad_lib.files import write_atomically
+    from edgequad_lib.spreadsheets import to_csv
+
+    if "dataset" not in settings:
+        raise InputError("predict needs the new subjects. Add --dataset PATH.")
+    loading = {name: settings.pop(name) for name in _NEW_SUBJECTS if name in settings}
+    if Path(settings.get("atlas", "")).is_file():
+        loading["atlas"] = settings.pop("atlas")
+    model = edgequad_lib.load_model(folder, dataset=settings.pop("name", None), **settings)
+    cohort = model.load(**loading)
+    table = to_csv(model.predict(cohort))
+    for subject, reason in cohort.excluded.items():
+        print(f"Left out {subject}: {reason}", file=sys.stderr)
+    if out is None:
+        print(table, end="")
+    else:
+        write_atomically(Path(out), table)
+        print(f"{model} applied to {cohort}. The probabilities are in {out}.")
+
+
+def _report(folder: str, publish: str | None = None) -> None:
+    """Write a run's report: one HTML page, and its tables as CSV, Markdown and LaTeX."""
+    from edgequad_lib.analysis.publishing import publish_tables
+    from edgequad_lib.analysis.report import write_report
+    from edgequad_lib.experiments.runs import Run
+
+    print(f"The report is {write_report(Run(folder))}")
+    if publish:
+        publish_tables(Run(folder), Path(publish))
+        print(f"The tables are in {publish}")
+
+
+def _profile(out: str | None = None, **settings: Any) -> None:
+    """Measure each network's speed, memory and size on this machine."""
+    from edgequad_lib.experiments.profiling import profile
+    from edgequad_lib.files import write_atomically
+    from edgequad_lib.spreadsheets import to_csv
+
+    table = profile(**settings)
+    print(table.to_string(index=False))
+    if out:
+        write_atomically(Path(out), to_csv(table))

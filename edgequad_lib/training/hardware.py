@@ -1,0 +1,75 @@
+"""The device, threads and random state under which a fit runs."""
+
+import ctypes
+import platform
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+from edgequad_lib.errors import InputError, unknown
+
+# Seeds and thread counts belong to the process, so two fits in it must not overlap.
+_ONE_FIT = threading.RLock()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def check_device(name: object) -> str:
+    """Return the name if it is ``auto``, ``cpu``, ``cuda`` or ``cuda:<number>``."""
+    if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise unknown("device", name, ("auto", "cpu", "cuda", "cuda:0"))
+    return name
+
+
+def find_device(name: str) -> torch.device:
+    """Return the device that a name means on this machine."""
+    if check_device(name) == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device is {name}, but torch {torch.__version__} finds "
+            f"{torch.cuda.device_count()} CUDA devices. Use device=cpu, or install a CUDA build."
+        )
+    return device
+
+
+@contextmanager
+def repeatable(seed: int, threads: int = 1) -> Iterator[None]:
+    """Seed torch and fix the number of threads; afterwards put both back as they were.
+
+    Denormal numbers, which decayed weights produce and CPUs are slow on, count as 0 meanwhile.
+    """
+    _keep_freed_memory()
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with _ONE_FIT, torch.random.fork_rng(devices=gpus):
+        before = torch.get_num_threads(), torch.backends.cudnn.deterministic
+        with _thread_pools().limit(limits=threads):
+            torch.manual_seed(seed)
+            torch.set_num_threads(threads)
+            torch.backends.cudnn.deterministic = True
+            torch.set_flush_denormal(True)
+            try:
+                yield
+            finally:
+                torch.set_flush_denormal(False)
+                torch.set_num_threads(before[0])
+                torch.backends.cudnn.deterministic = before[1]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's activations to the system, only to fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)

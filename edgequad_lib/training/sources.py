@@ -1,0 +1,202 @@
+"""What the ``model`` setting may be: a registered name, ``package.module:factory``, or an object."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial, reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import joblib
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from edgequad_lib.errors import InputError
+from edgequad_lib.models import registry
+from edgequad_lib.models.base import Batch, Losses, Network
+from edgequad_lib.models.linear import LinearModel
+from edgequad_lib.options import convert, option_parameters
+
+_SIZES = ("n_regions", "n_classes")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where a model comes from.
+
+    Attributes
+    ----------
+    name : str
+        What results call it.
+    target
+        A factory, or a torch module or scikit-learn estimator to copy.
+    address : str or None
+        The text that finds ``target`` again in another process, if any does.
+    revision : str
+        Changes whenever the model's behaviour may have.
+    """
+
+    name: str
+    target: Any
+    address: str | None
+    revision: str
+
+    @property
+    def option_types(self) -> dict[str, Any]:
+        """The annotation of each option that the model takes."""
+        if isinstance(self.target, nn.Module):
+            return {}
+        if _is_estimator(self.target):
+            return dict.fromkeys(self.target.get_params(), Any)
+        parameters = option_parameters(self.target)
+        return {name: p.annotation for name, p in parameters.items() if name not in _SIZES}
+
+    def build(self, n_regions: int, n_classes: int, options: Mapping[str, Any]) -> Any:
+        """Return a fresh ``Network``, ``LinearModel`` or scikit-learn estimator."""
+        types = self.option_types
+        own = {name: convert(name, v, types[name]) for name, v in options.items() if name in types}
+        if isinstance(self.target, nn.Module):
+            built = deepcopy(self.target)
+        elif _is_estimator(self.target):
+            built = clone(self.target).set_params(**own)
+        else:
+            built = _call(self.target, dict(zip(_SIZES, (n_regions, n_classes), strict=True)), own)
+        if isinstance(built, nn.Module):
+            return built if isinstance(built, Network) else LogitsOnly(built)
+        if isinstance(built, LinearModel) or _is_estimator(built):
+            return built
+        raise InputError(
+            f"The model {self.name} gave a {type(built).__name__}. "
+            "It must give a torch module or a scikit-learn classifier."
+        )
+
+
+class LogitsOnly(Network):
+    """A user's module that maps (n_subjects, N, N) matrices to logits, and has no embedding."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module, self.head = module, nn.Identity()
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Losses]:
+        return self.module(batch.matrices), {}
+
+
+def find_source(model: object, name: str | None = None) -> Source:
+    """Work out what ``model`` means. ``name`` replaces its own."""
+    if isinstance(model, Source):
+        return model
+    if isinstance(model, str) and ":" not in model:
+        target = registry.factory(model)
+        owner = LinearModel if model in registry.LINEAR else registry.network_class(model)
+        return Source(name or model, target, model, str(owner.revision))
+    target = _imported(model) if isinstance(model, str) else model
+    if not (callable(target) or _is_estimator(target)):
+        raise InputError(
+            "model must be a name, package.module:factory, a torch module or its class, "
+            f"or a scikit-learn classifier; got a {type(target).__name__}."
+        )
+    address = model if isinstance(model, str) else _address(target)
+    own_name = model if isinstance(model, str) else getattr(target, "__name__", None)
+    return Source(name or own_name or type(target).__name__, target, address, _fingerprint(target))
+
+
+def _is_estimator(target: object) -> bool:
+    return not isinstance(target, type) and hasattr(target, "fit") and hasattr(target, "get_params")
+
+
+def _call(factory: Callable[..., Any], sizes: dict[str, int], options: dict[str, Any]) -> Any:
+    """Pass the sizes by name, or else as the two required arguments, or else not at all."""
+    parameters = inspect.signature(factory).parameters
+    required = [
+        name
+        for name, p in parameters.items()
+        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    if set(required) <= set(sizes):
+        return factory(**{name: n for name, n in sizes.items() if name in parameters}, **options)
+    if len(required) != len(sizes):
+        raise InputError(
+            f"{getattr(factory, '__name__', 'The factory')} requires {', '.join(required)}. "
+            "It may require only (n_regions, n_classes); give its other arguments defaults."
+        )
+    return factory(*sizes.values(), **options)
+
+
+def _imported(address: str) -> Any:
+    module, _, attribute = address.partition(":")
+    if "" not in sys.path and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # as `python -m` would, but behind everything installed
+    try:
+        return reduce(getattr, attribute.split("."), import_module(module))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"The model {address!r} cannot be imported: {error}. Write package.module:factory, "
+            "with the module installed or in the current folder."
+        ) from error
+
+
+def _address(target: object) -> str | None:
+    module, name = getattr(target, "__module__", "__main__"), getattr(target, "__qualname__", "<")
+    return None if module == "__main__" or "<" in name else f"{module}:{name}"
+
+
+def _fingerprint(target: Any) -> str:
+    """Hash a user's model: its settings and weights, its code, and the module that defines it."""
+    content = hashlib.sha256()
+    seen: set[int] = set()
+
+    def add(item: Any) -> None:
+        if id(item) in seen and callable(item):
+            return
+        seen.add(id(item))
+        children: list[Any] = []
+        if isinstance(item, partial):
+            children = [item.func, item.args, item.keywords]
+        elif isinstance(item, nn.Module):
+            plain = {name: v for name, v in vars(item).items() if not name.startswith("_")}
+            children = [type(item), plain, dict(item.state_dict()), *item.children()]
+        elif _is_estimator(item):
+            children = [type(item), item.get_params(deep=False)]
+        elif isinstance(item, dict | list | tuple):
+            children = list(item.items() if isinstance(item, dict) else item)
+        elif inspect.isclass(item) or inspect.isfunction(item):
+            content.update(_definition(item))
+            children = _interactive_parts(item)
+        elif inspect.iscode(item):
+            children = [item.co_code, item.co_consts, item.co_names]
+        else:
+            value = item.numpy(force=True) if torch.is_tensor(item) else item
+            with suppress(Exception):  # what cannot be pickled, such as a module, adds nothing
+                content.update(str(joblib.hash(value)).encode())
+        for child in children:
+            add(child)
+
+    add(target)
+    return content.hexdigest()[:16]
+
+
+def _definition(item: Any) -> bytes:
+    """Return the name of a class or function, and the file of its module if it was imported."""
+    name = f"{item.__module__}:{item.__qualname__}".encode()
+    with suppress(OSError, TypeError):
+        if _address(item):
+            return name + Path(inspect.getfile(item)).read_bytes()
+    return name
+
+
+def _interactive_parts(item: Any) -> list[Any]:
+    """Return what a class or function made in a script, a notebook or a function consists of."""
+    if _address(item):
+        return []
+    if inspect.isclass(item):
+        members = {n: v for n, v in vars(item).items() if callable(v) or not n.startswith("_")}
+        return [members, item.__bases__]
+    used = inspect.getclosurevars(item)
+    return [item.__code__, item.__defaults__, item.__kwdefaults__, used.nonlocals, used.globals]
