@@ -9,7 +9,7 @@ import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.loading import Location, load_cohort
-from edgequad_lib.experiments.grid import run_grid
+from edgequad_lib.experiments.grid import Verbosity, run_grid
 from edgequad_lib.experiments.settings import check_names, is_unset, read_config
 from edgequad_lib.experiments.stored_model import load_model
 from edgequad_lib.files import runs_folder
@@ -83,7 +83,7 @@ def train(
     workers: int | None = None,
     scheduler: str | None = None,
     out: Location | None = None,
-    progress: bool = True,
+    progress: Verbosity = True,
     **misspelt: Any,
 ) -> pd.DataFrame:
     """Fit one model on each split of a cohort, and store the fits. A rerun does what is missing.
@@ -122,8 +122,8 @@ def train(
         The address of a Dask scheduler to use instead.
     out : path, optional
         By default ``runs/<dataset>-<atlas>-<model>``.
-    progress : bool
-        Whether the audit of the cohort and each finished fit are printed.
+    progress : bool or "fits"
+        Whether the audit of the cohort and each finished fit are printed, or the fits alone.
 
     Returns
     -------
@@ -147,7 +147,7 @@ def benchmark(
     config: Location | Mapping[str, Any] | None = None,
     *,
     dry_run: bool = False,
-    progress: bool = True,
+    progress: Verbosity = True,
     **settings: Any,
 ) -> pd.DataFrame:
     """Fit every combination of some settings, on the same splits. A rerun does what is missing.
@@ -161,7 +161,7 @@ def benchmark(
         defaults. Each model takes the options and objectives that apply to it.
     dry_run : bool
         Check everything, fit nothing, and return a row per fit that says whether it is ``done``.
-    progress : bool
+    progress : bool or "fits"
     **settings
         Take the place of the top-level settings in ``config``.
 

@@ -5,11 +5,17 @@ from difflib import get_close_matches
 from typing import Any
 
 
-class InputError(ValueError):
+class _Readable(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """Make IPython, and so papermill, show the message without the traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(_Readable, ValueError):
     """A file or a setting cannot be used. The message gives the cause and the remedy."""
 
 
-class FitError(RuntimeError):
+class FitError(_Readable, RuntimeError):
     """Some fits failed. The others are stored, and ``scores`` holds their scores."""
 
     def __init__(self, message: str, scores: Any = None) -> None:

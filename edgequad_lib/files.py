@@ -28,3 +28,11 @@ def cache_folder() -> Path:
 def runs_folder() -> Path:
     """Return where results go when ``out`` is not given: ``$EDGEQUAD_RUNS``, else ``runs``."""
     return Path(os.environ.get("EDGEQUAD_RUNS") or "runs")
+
+
+def shown(path: Path) -> str:
+    """Write a path for a notebook that may be shared: under ``$EDGEQUAD_RUNS``, by that name."""
+    root = os.environ.get("EDGEQUAD_RUNS")
+    if root and path.is_relative_to(root):
+        return f"$EDGEQUAD_RUNS/{path.relative_to(root).as_posix()}"
+    return str(path)

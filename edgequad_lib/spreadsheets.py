@@ -21,7 +21,7 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def read_csv(source: Path | bytes, text: Collection[str]) -> pd.DataFrame:
-    """Read what ``to_csv`` wrote. The columns named in ``text`` stay text, even ``NA`` or ``007``."""
+    """Read what ``to_csv`` wrote. Columns named in ``text`` stay text, even ``NA`` or ``007``."""
     content = source if isinstance(source, bytes) else source.read_bytes()
     table = pd.read_csv(
         io.BytesIO(content),

@@ -134,9 +134,9 @@ def _random(subjects: pd.DataFrame, seed: int) -> Split:
     counts, n = subjects["label"].value_counts(), len(subjects)
     if counts.min() < 3:
         raise InputError(
-            f"Too few subjects to split: class {counts.idxmin()!r} has {counts.min()}, and training, "
-            "validation and test need one each. Add subjects, or merge or leave out that class "
-            "with classes."
+            f"Too few subjects to split: class {counts.idxmin()!r} has {counts.min()}, and "
+            "training, validation and test need one each. Add subjects, or merge or leave out "
+            "that class with classes."
         )
     rng, sizes = np.random.default_rng(seed), [7 * n // 10, n // 10]
     parts = _with_every_class(subjects, stratified(subjects, [*sizes, n - sum(sizes)], rng), rng)
@@ -161,7 +161,7 @@ def _leave_site_out(subjects: pd.DataFrame, seed: int) -> list[Split]:
 
 
 def _site_holdout(subjects: pd.DataFrame, seed: int) -> list[Split]:
-    """BrainOOD's folds. A fold validates on the next fold's test subjects, and trains on the rest."""
+    """BrainOOD's folds. Each validates on the next one's test subjects, and trains on the rest."""
     sizes = subjects["site"].value_counts().sort_index().sort_values(kind="stable")
     small = sizes.iloc[:-1]  # the largest site always trains
     small = small[small >= SMALLEST_SITE].iloc[:MOST_FOLDS]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import joblib
 import pandas as pd
@@ -26,6 +26,7 @@ from edgequad_lib.memory import memory_limit, require_memory
 from edgequad_lib.options import Count, convert
 from edgequad_lib.training.hardware import check_device, find_device
 
+Verbosity = bool | Literal["fits"]
 #: Less work than this, in seconds, is done before workers would have started.
 _WORTH_WORKERS = 20
 #: The tables are rewritten during a run, but take no more than this share of its time.
@@ -33,7 +34,7 @@ _TABLE_SHARE = 0.01
 
 
 def run_grid(
-    config: Mapping[str, Any], *, dry_run: bool = False, progress: bool = True
+    config: Mapping[str, Any], *, dry_run: bool = False, progress: Verbosity = True
 ) -> pd.DataFrame:
     """Run what the settings ask for; see :func:`edgequad_lib.benchmark`."""
     running = {name: config[name] for name in RUNNING if not is_unset(config.get(name))}
@@ -48,8 +49,8 @@ def run_grid(
     plan = make_plan(config)
     store = Store(Path(str(running.get("out") or _default_out(plan))).expanduser())
     missing = [job for job in plan.jobs.values() if not store.has(job.fit_id)]
-    shown = Progress(missing, plan.cohorts, progress)
-    if progress:
+    shown = Progress(missing, plan.cohorts, bool(progress))
+    if progress and progress != "fits":
         for cohort in plan.cohorts.values():
             shown.say(f"{audit(cohort)}\n")
     damaged = sum(store.folder(job.fit_id).exists() for job in missing)

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,7 +47,7 @@ class Run:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """``scores.csv`` and ``baselines.csv`` together, with each fit's ``baseline`` and ``split``."""
+        """``scores.csv`` and ``baselines.csv``, with each fit's ``baseline`` and ``split``."""
         names = [name for name in ("scores", "baselines") if (self.out / f"{name}.csv").exists()]
         tables = [table for table in map(self._table, names) if len(table)]
         return pd.concat(tables).merge(self.fits[["fit_id", "baseline", "split"]], on="fit_id")
@@ -61,6 +63,19 @@ class Run:
         """The fits that failed, with their ``cause``."""
         exists = (self.out / "failures.csv").exists()
         return self._table("failures") if exists else pd.DataFrame(columns=["fit_id", "cause"])
+
+    def beside(self, fit_ids: Iterable[str]) -> "Run":
+        """Return a view of some fits and the baselines on their splits, without the others."""
+        fits, view = self.fits, copy(self)
+        asked = fits["fit_id"].isin(list(fit_ids))
+        tangent = (fits["model"] == "logistic") & (fits["connectivity"] == "tangent")
+        usual = (tangent | (fits["model"] == "confounds")) & (fits["options"] == "")
+        alike = _among(fits, fits[asked], ["dataset", "atlas", "parcels", "split"])
+        view.fits = fits.assign(baseline=~asked)[asked | (usual & alike)]
+        flags = view.fits[["fit_id", "baseline"]]
+        view.scores = self.scores.drop(columns="baseline").merge(flags, on="fit_id")
+        view.pooled = self.pooled[_among(self.pooled, view.fits, [*CONFIGURATION, "seed"])]
+        return view
 
     @property
     def has_fits(self) -> bool:
@@ -102,7 +117,7 @@ class Run:
         if not (files := self._files(fit_id, "predictor.json", "predictor.safetensors")):
             raise InputError(
                 f"{self.record(fit_id)['labels']['model']} is a scikit-learn estimator, which can "
-                f"be stored only as a pickle, so {self.out} keeps its scores and predictions alone. "
+                f"be stored only as a pickle, so {self.out} has its scores and predictions alone. "
                 "Fit it yourself on edgequad_lib.connectivity(cohort)."
             )
         return Predictor.load(files, model, device)
@@ -124,3 +139,10 @@ class Run:
             f"The fit {self.store.folder(fit_id)} is missing or damaged. "
             "Repeat the run, which redoes only such fits."
         )
+
+
+def _among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> pd.Series:
+    """Mark the rows whose values in these columns occur in ``others``."""
+    known = set(others[columns].itertuples(index=False))
+    found = [row in known for row in rows[columns].itertuples(index=False)]
+    return pd.Series(found, rows.index, dtype=bool)

@@ -114,7 +114,7 @@ def values_of(name: str, value: Any) -> list[Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, and leaves ``yes``, ``010`` and ``1:30`` as the text that they are."""
+    """Refuses a repeated key, and leaves ``yes``, ``010`` and ``1:30`` as text."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]

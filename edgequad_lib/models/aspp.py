@@ -2,8 +2,8 @@
 
 These layers have between one and four channels, while a CPU's convolution works on sixteen at a
 time. So they run on a *folded* image, in which all subjects of a batch lie side by side along the
-channel axis, with each weight repeated for each of them. Subjects never mix: the result is that of the
-ordinary layer.
+channel axis, with each weight repeated for each of them. Subjects never mix: the result is that of
+the ordinary layer.
 """
 
 import torch

@@ -26,7 +26,7 @@ def probe(source: Source, n_regions: int, n_classes: int, options: Mapping[str, 
 def check_model(
     method: Method, n_regions: int, n_classes: int, subjects: pd.DataFrame, has_series: bool
 ) -> Any:
-    """Raise an ``InputError`` if the method cannot be fitted; else return a model that it builds."""
+    """Raise an ``InputError`` if the method cannot be fitted; else return its model."""
     name, objective = method.source.name, OBJECTIVES[method.objective]
     for candidate in method.candidates:
         model = probe(method.source, n_regions, n_classes, method.variant(candidate).options)

@@ -1,4 +1,4 @@
-"""What the ``model`` setting may be: a registered name, ``package.module:factory``, or an object."""
+"""What ``model`` may be: a registered name, ``package.module:factory``, or an object."""
 
 import hashlib
 import inspect
