@@ -1,5 +1,6 @@
 """From scans to the matrices that a model sees."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
@@ -12,6 +13,9 @@ from edgequad_lib.networks.scans import Scans
 from edgequad_lib.options import Fraction
 
 CONNECTIVITIES = ("pearson", "ledoit-wolf", "fisher-z", "partial", "tangent")
+#: Recent tangent references, by the covariances that they came from. Models share their splits.
+_WHITENINGS: dict[tuple[tuple[int, ...], bytes], np.ndarray] = {}
+_MOST_WHITENINGS = 64
 
 
 class Representation:
@@ -63,8 +67,7 @@ class Representation:
         if scans.clustering and scans.series:
             self.learned["parcels"] = fit_parcels(scans.series, scans.clustering)
         if self.connectivity == "tangent":
-            reference = tangent.geometric_mean(_stack(self._covariances(scans), scans))
-            self.learned["whitening"] = tangent.inverse_root(reference)
+            self.learned["whitening"] = _whitening(_stack(self._covariances(scans), scans))
         if self.standardize:
             matrices = self.transform(scans)
             mean, scale = matrices.mean(axis=0, dtype=np.float64), matrices.std(axis=0)
@@ -109,6 +112,15 @@ class Representation:
         if self.connectivity == "fisher-z":
             return map(estimators.fisher_z, correlations)
         return correlations
+
+
+def _whitening(covariances: np.ndarray) -> np.ndarray:
+    key = covariances.shape, hashlib.sha256(covariances.data).digest()
+    if key not in _WHITENINGS:
+        if len(_WHITENINGS) >= _MOST_WHITENINGS:
+            del _WHITENINGS[next(iter(_WHITENINGS))]
+        _WHITENINGS[key] = tangent.inverse_root(tangent.geometric_mean(covariances))
+    return _WHITENINGS[key].copy()
 
 
 def _stack(matrices: Iterator[np.ndarray], scans: Scans) -> np.ndarray:
