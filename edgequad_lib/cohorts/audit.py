@@ -96,6 +96,10 @@ def audit(cohort: Cohort) -> Audit:
     classes = ", ".join(f"{name} {n}" for name, n in counts.sum().items())
     positive = f"; the positive class is {cohort.classes[1]}" if len(cohort.classes) == 2 else ""
     facts = {"Classes": classes + positive, "Sites": _sites(counts, warnings)}
+    if len(cohort) > 10 and (rare := [repr(name) for name, n in counts.sum().items() if n < 3]):
+        warnings.append(
+            f"Labels that fewer than three subjects have may be misspelt: {some(rare)}."
+        )
     facts["Scans"] = _lengths(cohort, warnings)
     if "motion" in subjects and subjects["motion"].notna().any():
         facts["Motion"] = _motion(subjects["motion"], labels, list(counts.columns), warnings)

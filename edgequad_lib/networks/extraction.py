@@ -88,7 +88,7 @@ def confounds_of(bold: Path, denoising: Denoising) -> tuple[pd.DataFrame | None,
             f"lacks the confounds for denoise={denoising.denoise} "
             f"({' '.join(str(error).split())[:240]}). Choose another with the data option denoise."
         ) from error
-    if confounds is None or confounds.empty:
+    if confounds is None or confounds.empty or (kept is not None and not len(kept)):
         return None, kept
     if gaps := list(confounds.columns[confounds.isna().any()]):
         raise InputError(f"has a confounds file with missing values in {gaps[0]}.")

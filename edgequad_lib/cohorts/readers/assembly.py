@@ -148,14 +148,14 @@ def _kind(arrays: list[np.ndarray], named: Entry, reading: Reading) -> str:
     if named.form != "plain":
         return named.kind
     rows, columns = Counter(array.shape for array in arrays).most_common(1)[0][0]
-    square = [array for array in arrays if array.shape[0] == array.shape[1]]
-    if 2 * len(square) <= len(arrays):
-        near = abs(rows - columns) == 1 and all(np.abs(np.nan_to_num(a)).max() <= 1 for a in arrays)
-        return (
-            "matrix" if near or (named.kind == "matrix" and abs(rows - columns) == 1) else "series"
-        )
-    sample = square[:: max(1, len(square) // 20)]
-    if any(map(matrices.looks_like_matrix, sample)) or named.kind == "matrix":
+    # A matrix that lost or gained a row is still symmetric in its corner.
+    corners = [a[: min(a.shape), : min(a.shape)] for a in arrays[:: max(1, len(arrays) // 20)]]
+    symmetric = [matrices.looks_like_matrix(corner) and corner.any() for corner in corners]
+    if 2 * sum(symmetric) > len(symmetric):
+        return "matrix"
+    if 2 * sum(array.shape[0] == array.shape[1] for array in arrays) <= len(arrays):
+        return "series"
+    if any(symmetric) or named.kind == "matrix":
         return "matrix"
     if named.kind == "series" or reading.orientation != "auto":
         return "series"

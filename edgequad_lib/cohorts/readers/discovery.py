@@ -199,15 +199,16 @@ def _one_kind(entries: list[Entry], request: Request, findings: Findings) -> lis
 
 
 def _one_task(entries: list[Entry], findings: Findings) -> list[Entry]:
-    if len(tasks := sorted({entry.task for entry in entries})) > 1:
-        if len(resting := [task for task in tasks if "rest" in task.lower()]) != 1:
-            raise InputError(
-                f"{findings.root} holds several tasks: {some(tasks)}. "
-                "Choose with the data option task."
-            )
-        findings.note(f"Of the tasks {some(tasks)}, {resting[0]} was read.")
-        return [entry for entry in entries if entry.task == resting[0]]
-    return entries
+    if len(tasks := sorted({entry.task for entry in entries})) == 1:
+        return entries
+    resting = [entry for entry in entries if "rest" in entry.task.lower()]
+    # Sites may name their resting task differently, but one subject's two are two tasks.
+    if not resting or len({(e.subject, e.task) for e in resting}) > len(_people(resting)):
+        raise InputError(
+            f"{findings.root} holds several tasks: {some(tasks)}. Choose with the data option task."
+        )
+    findings.note(f"Of the tasks {some(tasks)}, the resting state was read.")
+    return resting
 
 
 def _one_variant(entries: list[Entry], findings: Findings) -> list[Entry]:
@@ -217,6 +218,8 @@ def _one_variant(entries: list[Entry], findings: Findings) -> list[Entry]:
         entries = _prefer(entries, lambda e: e.variant == "sfnwmrda")  # band-passed
     elif form == "dpabi":
         entries = _prefer(entries, lambda e: e.scale != "z")
+    elif form == "bids":  # XCP-D writes the same numbers as CIFTI too
+        entries = _prefer(entries, lambda e: e.path.suffix == ".tsv")
     elif form == "conn":
         entries = _prefer(entries, lambda e: not e.subject)  # the stack repeats the single files
     elif form == "fmriprep":  # the atlases are drawn in, or nearest to, NLin6Asym

@@ -54,7 +54,15 @@ def read_grid(
     plain = [line for _, line in lines if not _comment(line)] or [lines[-1][1]]
     sample = plain[len(plain) // 2]
     separator = declared or _separator(sample)
-    comma = "," in "".join(_split(sample, separator)[-20:]) and "." not in sample
+    tail = _split(sample, separator)[-20:]
+    comma = any(re.fullmatch(r"\s*[-+]?\d*,\d+([eE].+)?\s*", cell) for cell in tail)
+    comma = comma and not any("." in cell and _number(cell, False) is not None for cell in tail)
+    integers = separator == "," and not comma and "." not in sample
+    if integers and re.search(r",0\d", "\n".join(plain[-20:])):
+        raise InputError(
+            "seems to use commas both as decimal marks and as separators. "
+            "Save it with decimal points, or with semicolons between the values."
+        )
     rows = [(n, _split(line, separator)) for n, line in lines]
     start = next((i for i, (_, cells) in enumerate(rows) if _numeric(cells, comma)), None)
     if start is None:
@@ -69,26 +77,24 @@ def read_grid(
     width = _width(body, ended=text.endswith("\n"))
     names = [""] * (width - len(names)) + names if names else []
     cells = [row for _, row in body]
-    while width > 1 and not any(
-        row[width - 1].strip() for row in [*cells, *([names] if names else [])]
-    ):
+    while width > 1 and not any(row[width - 1].strip() for row in [*cells, names] if row):
         width -= 1  # a separator at the end of every line
-    first = _labels(cells, names, width, comma, index)
-    values = _values([(n, row[first:width]) for n, row in body], first, comma)
-    if not names and first == 0 and index is None and _is_clock(values):
-        first, values = 1, values[:, 1:]
-    if separator == "," and "." not in sample and re.search(r",0\d", "".join(plain[-20:])):
-        raise InputError(
-            "seems to use commas both as decimal marks and as separators. "
-            "Save it with decimal points, or with semicolons between the values."
-        )
-    labels = next((c for c in range(first) if any(row[c].strip() for row in cells)), None)
-    if names:
-        labels = next((c for c in range(first) if plain_name(names[c]) in _ID_NAMES), labels)
+    labels: list[int] = []
+    for place in range(width if index is not False else 0):
+        name = plain_name(names[place]) if names else None
+        leading = place == len(labels) < min(3, width - 1)
+        if leading or name in _INDEX_NAMES:
+            column = [row[place].strip() for row in cells]
+            indented = separator == "\t" and not name and not any(column)
+            if (index and place == 0) or indented or _is_label(column, name, comma):
+                labels.append(place)
+    kept = [place for place in range(width) if place not in labels]
+    labels = [place for place in labels if any(row[place].strip() for row in cells)]
+    ids = [place for place in labels if names and plain_name(names[place]) in _ID_NAMES]
     return Grid(
-        values,
-        tuple(name.strip() for name in names[first:width]) if header is not False else (),
-        tuple(row[labels].strip() for row in cells) if labels is not None else (),
+        _values(body, kept, comma),
+        tuple(names[place].strip() for place in kept) if names and header is not False else (),
+        tuple(row[(ids or labels)[0]].strip() for row in cells) if labels else (),
     )
 
 
@@ -152,7 +158,8 @@ def _names(titles: list[list[str]], width: int, separator: str | None) -> list[s
             return names
         if separator and len(filled) > 4 and not fits and cells is titles[-1]:
             raise InputError(
-                f"is ragged: its header has {len(names)} names, but its rows have {width} cells."
+                f"is ragged: its header has {len(names)} names, but its rows have {width} cells. "
+                "It may be truncated."
             )
     return []
 
@@ -192,49 +199,36 @@ def _width(body: list[tuple[int, list[str]]], *, ended: bool) -> int:
     return width
 
 
-def _labels(
-    cells: list[list[str]], names: list[str], width: int, comma: bool, index: bool | None
-) -> int:
-    """Count the leading columns that hold labels, not values."""
-    if index is False:
-        return 0
-    first = 1 if index else 0
-    while first < min(3, width - 1):
-        column = [row[first].strip() for row in cells]
-        text = all(_number(cell, comma) is None for cell in column)
-        named = bool(names) and plain_name(names[first]) in {"", *_INDEX_NAMES}
-        indented = not names and not any(column)
-        # A table with names for its regions may still count its rows under any other name.
-        counter = bool(names) and len(column) > 4 and all(map(_INTEGER.fullmatch, column))
-        counter = counter and bool((np.diff([int(cell) for cell in column]) == 1).all())
-        if not (text or named or indented or counter):
-            break
-        first += 1
-    return first
-
-
-def _is_clock(values: np.ndarray) -> bool:
-    """Tell whether the first column rises in equal steps, as no signal does."""
-    if len(values) < 5 or values.shape[1] < 3 or not np.isfinite(values[:, 0]).all():
+def _is_label(column: list[str], name: str | None, comma: bool) -> bool:
+    """Tell a column of names, ids or times from a signal. ``name`` is None without a header."""
+    numbers = [_number(cell, comma) for cell in column]
+    if None in numbers:  # text throughout, or ids of which only some are numbers
+        return set(numbers) == {None} or name in _ID_NAMES
+    values = np.array(numbers, dtype=float)
+    if not np.isfinite(values).all():
         return False
-    steps = np.diff(values[:, 0])
-    return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0))
+    steps = np.diff(values)
+    even = np.isclose(steps, steps[:1], rtol=1e-3, atol=0) & (steps > 0)
+    if name == "" or name in _INDEX_NAMES:
+        return bool((values == values.round()).all() or 2 * even.sum() > len(even))
+    # No signal rises in equal steps, so a clock is known under any name, or none.
+    return bool(even.all()) and (len(steps) >= 4 or column[:3] == ["0", "1", "2"])
 
 
-def _values(body: list[tuple[int, list[str]]], offset: int, comma: bool) -> np.ndarray:
-    if not comma:
+def _values(body: list[tuple[int, list[str]]], kept: list[int], comma: bool) -> np.ndarray:
+    if not comma and kept and kept[-1] - kept[0] == len(kept) - 1:
         try:
-            return np.array([row for _, row in body], dtype=float)
+            return np.array([row[kept[0] : kept[-1] + 1] for _, row in body], dtype=float)
         except ValueError:
             pass  # missing values, or a cell to report
-    values = np.empty((len(body), len(body[0][1])))
+    values = np.empty((len(body), len(kept)))
     for position, (line, row) in enumerate(body):
-        numbers = [_number(cell, comma) for cell in row]
+        numbers = [_number(row[place], comma) for place in kept]
         if None in numbers:
-            column = numbers.index(None)
+            place = kept[numbers.index(None)]
             raise InputError(
-                f"has the non-numeric value {row[column].strip()[:30]!r} "
-                f"on line {line}, column {offset + column + 1}."
+                f"has the non-numeric value {row[place].strip()[:30]!r} on line {line}, column "
+                f"{place + 1}. Values must be plain numbers, without units or thousands marks."
             )
         values[position] = numbers
     return values

@@ -127,7 +127,7 @@ def _diagonal(matrix: np.ndarray) -> str:
     if np.isnan(diagonal).all():
         return "missing"
     for kind, value in (("unit", 1), ("zero", 0)):
-        if np.allclose(diagonal, value, rtol=0, atol=_ROUNDING * value):
+        if np.allclose(diagonal, value, rtol=0, atol=_ROUNDING * value + 1e-12):
             return kind
     # arctanh(1) is infinite; tools that clip r first leave one large value instead.
     clipped = diagonal.min() > 2.5 and np.isfinite(diagonal).all() and np.ptp(diagonal) < 1e-6

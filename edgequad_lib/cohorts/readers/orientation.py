@@ -63,7 +63,7 @@ def _agreement(arrays: Sequence[np.ndarray]) -> float:
     i, j = np.triu_indices(size, 1)
     patterns = []
     for array in arrays:
-        part = np.nan_to_num(array[:_SAMPLES, :_SAMPLES].astype(float), posinf=0, neginf=0)
+        part = np.nan_to_num(array[:_SAMPLES, :_SAMPLES].astype(float)).clip(-1e30, 1e30)
         part = part - part.mean(axis=1, keepdims=True)
         part = (part - part.mean(axis=0))[:, :size]
         part /= np.maximum(np.linalg.norm(part, axis=0), 1e-30)

@@ -196,12 +196,12 @@ def _decode(
     if {"subid", "siteid", "dxgroup"} <= names:
         sexes |= {"1": "male", "2": "female"}
         if label == "dxgroup":
-            note("In ABIDE's DX_GROUP, 1 is autism and 2 is control.")
+            note("ABIDE's codes for DX_GROUP are classes=control=2,autism=1.")
     elif "dx" in names and names & {"scandirid", "adhdindex"}:
         sexes |= {"1": "male", "0": "female"}
         sites = {str(code): name for code, name in enumerate(_ADHD200_SITES, 1)}
         if label == "dx":
-            note("In ADHD-200's DX, 0 is control and 1 to 3 are subtypes of ADHD.")
+            note("ADHD-200's codes for DX, with subtypes merged, are classes=control=0,adhd=1+2+3.")
     if "sex" in people:
         people["sex"] = people["sex"].map(lambda v: sexes.get(v.lower(), v), na_action="ignore")
     if "site" in people:

@@ -14,6 +14,7 @@ from edgequad_lib.cohorts.readers.grids import Grid, read_grid
 from edgequad_lib.cohorts.readers.settings import Limit, Reading
 from edgequad_lib.cohorts.readers.tables import read_table
 from edgequad_lib.errors import InputError, some
+from edgequad_lib.memory import require_memory
 
 _WORTH_CACHING = 30_000  # bytes of text; a smaller file is parsed as fast as it is looked up
 
@@ -112,6 +113,7 @@ def _text(path: Path, reading: Reading, limit: Limit) -> Grid:
     entry = cache.cache_path([path], [reading.header, reading.index])
     if size > _WORTH_CACHING and (kept := cache.recall(entry)):
         return Grid(kept["values"], tuple(kept["columns"].tolist()), tuple(kept["rows"].tolist()))
+    require_memory(12 * size, "Parsing this text", "Save it as npy, or as a file for each subject.")
     grid = read_grid(path, limit, header=reading.header, index=reading.index)
     if size > _WORTH_CACHING:
         cache.remember(entry, vars(grid))
@@ -128,4 +130,4 @@ def _cifti(path: Path, limit: Limit) -> Grid:
         parcels = image.header.get_axis(1)
         if not isinstance(parcels, cifti2.ParcelsAxis):
             raise InputError("has no parcels. Parcellate it, e.g. with wb_command.")
-        return Grid(np.array(image.dataobj), tuple(map(str, parcels.name)))
+        return Grid(image.get_fdata(), tuple(map(str, parcels.name)))

@@ -60,7 +60,7 @@ def align(
     if atlas and atlas_size(atlas) not in (None, size):
         raise InputError(
             f"The atlas {atlas} has {atlas_size(atlas)} regions, but the files have {size}. Check "
-            "atlas, or pick the regions with the data option columns, such as columns=1-116."
+            "atlas and the data option orientation, or pick the regions, as in columns=1-116."
         )
     aligned, incomplete = [], []
     for recording in recordings:
@@ -89,7 +89,9 @@ def align(
 
 def _keys(names: Sequence[str]) -> tuple[str, ...]:
     """Reduce ``#2001``, ``Mean_2001`` and ``2001.0`` to ``2001``, and names to lower case."""
-    bare = (re.sub(r"^(#|mean_|nzmean_)|\.0$", "", name.casefold().strip()) for name in names)
+    bare = (
+        re.sub(r"^(#|mean_|nzmean_)|\.0$", "", "_".join(name.casefold().split())) for name in names
+    )
     return tuple(re.sub(r"^7networks_", "", name) for name in bare)
 
 

@@ -147,7 +147,7 @@ def join(
         ids, subjects["label"], subjects.get("written", ids), strict=True
     ):
         if name in without_file:
-            reasons[name] = "no file of the chosen atlas and kind"
+            reasons[name] = "no file of the chosen atlas, task or space"
         elif needs_row and name not in rows:
             reasons[name] = "file without a row in the table"
         elif labelled and pd.isna(label):

@@ -150,4 +150,4 @@ def limits(selection: Selection) -> tuple[Limit, Limit]:
 
 
 def _size(n_bytes: float) -> str:
-    return f"{n_bytes / 1e9:.3g} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.3g} MB"
+    return f"{n_bytes / 1e9:,.4g} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.3g} MB"

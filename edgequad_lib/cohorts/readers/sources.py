@@ -39,6 +39,10 @@ def from_files(entries: Sequence[Entry], request: Request, findings: Findings) -
         whole.check(held, "The files unpack to more than")
     if entries[0].form == "bids" and "meas-PearsonCorrelation" in entries[0].variant:
         findings.note("giga_connectome's matrices are Ledoit-Wolf shrunk, unlike its series.")
+    if entries[0].form == "xu" and entries[0].kind == "matrix":
+        findings.note(
+            "The released matrices of Xu et al. are Ledoit-Wolf shrunk, unlike their series."
+        )
     return _processed(recordings, findings) if entries[0].form == "conn" else recordings
 
 

@@ -81,7 +81,7 @@ def _tidy(cell: object) -> str:
     text = "" if cell is None else str(cell)
     if not text.isascii():
         text = re.sub("[\u200b-\u200f\u2060]", "", unicodedata.normalize("NFKC", text))
-    return " ".join(text.split())
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x01-\x08\x0e-\x1b\x7f]", "", text).split())
 
 
 def _sheets(path: Path) -> dict[str, Rows]:

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import chi2_contingency
+
+from edgequad_lib.cohorts.audit import audit
+from edgequad_lib.cohorts.loading import load_cohort
+from edgequad_lib.networks.estimators import upper_triangle
+from edgequad_lib.networks.scans import Scans
+
+
+def simulated(options="", atlas="custom20", **keywords):
+    return load_cohort(
+        data_options=f"n_subjects=60,n_volumes=60,{options}", atlas=atlas, **keywords
+    )
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return simulated()
+
+
+def with_series(cohort, changes):
+    series = tuple(changes.get(row, one) for row, one in enumerate(cohort.series))
+    return replace(cohort, views=(replace(cohort.scans, series=series),))
+
+
+def warned(cohort, words):
+    return any(words in warning for warning in audit(cohort).warnings)
+
+
+def test_a_sound_cohort_is_described_without_warnings(cohort):
+    report = audit(cohort)
+    assert report.warnings == [] and report.duplicates == []
+    assert "60 simulated subjects on custom20" in str(report)
+    assert "control 30, patient 30; the positive class is patient" in str(report)
+    assert max(map(len, report.text(full=True).split("\n"))) <= 100
+
+
+def test_agreement_is_the_mean_correlation_between_subjects_edges(cohort):
+    pairs = upper_triangle(np.corrcoef(upper_triangle(cohort.matrices())))
+    assert audit(cohort).agreement["custom20"] == pytest.approx(pairs.mean(), abs=1e-5)
+
+
+def test_regions_in_another_order_for_each_subject_are_noticed(cohort):
+    rng = np.random.default_rng(0)
+    shuffled = {row: series[:, rng.permutation(20)] for row, series in enumerate(cohort.series)}
+    assert warned(with_series(cohort, shuffled), "do not correspond")
+
+
+def test_copies_are_found_even_when_rescaled_and_rounded(cohort):
+    first = cohort.series[0]
+    copies = with_series(cohort, {7: first, 9: (3 * first + 5).round(2), 30: cohort.series[20]})
+    expected = [("sim001", "sim008", "sim010"), ("sim021", "sim031")]
+    assert audit(copies).duplicates == expected and warned(copies, "sim021 = sim031")
+    matrices = Scans("custom20", cohort.regions, matrices=copies.matrices().round(3))
+    assert audit(replace(copies, views=(matrices,))).duplicates == expected
+
+
+def test_confounding_by_site_and_motion_is_noticed():
+    confounded = simulated("confounding=1")
+    assert chi2_contingency(audit(confounded).counts).pvalue < 0.01
+    assert warned(confounded, "Site predicts") and warned(confounded, "Motion differs")
+
+
+def test_a_site_with_one_class_is_named(cohort):
+    subjects = cohort.subjects
+    patients = subjects.index[(subjects["site"] == "site5") & (subjects["label"] == "patient")]
+    assert warned(cohort.without(dict.fromkeys(patients, "moved")), "undefined: site5")
+
+
+def test_the_full_text_lists_every_exclusion_and_flat_region(cohort):
+    flat = cohort.series[50] * (np.arange(20) != 3)
+    reasons = {f"sim00{n}": f"too much motion (mean 0.{n} mm)" for n in range(5, 10)}
+    report = audit(with_series(cohort, {50: flat}).without(reasons))
+    assert "5 for too much motion" in str(report) and "sim009" not in str(report)
+    assert "too much motion (mean 0.9 mm): sim009" in report.text(full=True)
+    assert "4 (custom20): sim051" in report.text(full=True)
+
+
+def test_a_label_that_one_subject_has_is_named(cohort):
+    labels = ["contorl", *cohort.subjects["label"][1:]]
+    assert warned(
+        replace(cohort, subjects=cohort.subjects.assign(label=labels)), "misspelt: 'contorl'"
+    )
+
+
+def test_a_scan_that_is_far_shorter_than_its_sites_is_named(cohort):
+    assert warned(with_series(cohort, {2: cohort.series[2][:15]}), "truncated: sim003")
+
+
+def test_unlabelled_single_and_multi_atlas_cohorts_are_audited(cohort):
+    unlabelled = replace(cohort, subjects=cohort.subjects.assign(label=None), classes=())
+    assert "unlabelled 60" in str(audit(unlabelled))
+    assert audit(unlabelled.select(["sim001"])).warnings == []
+    both = audit(simulated(atlas="ward10+custom20"))
+    assert set(both.agreement) == {"ward10", "custom20"} and both.warnings == []
