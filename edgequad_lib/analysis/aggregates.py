@@ -15,8 +15,8 @@ from edgequad_lib.spreadsheets import read_csv
 COHORT = ("dataset", "atlas", "parcels")
 N_BINS = 10
 _COUNTS = (*COHORT, "site", "label", "n")
-_BINS = (*CONFIGURATION, "bin", "n", "predicted", "observed")
-_SITES = (*CONFIGURATION, "site", "n", *METRICS)
+_BINS = (*CONFIGURATION, "fits", "bin", "n", "predicted", "observed")
+_SITES = (*CONFIGURATION, "fits", "site", "n", *METRICS)
 
 
 def published(run: Run, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
@@ -98,7 +98,7 @@ def prediction_tables(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
         return published(run, "calibration", _BINS), published(run, "sites", _SITES)
     bins, sites = [], []
     for key, fits in run.fits.groupby(list(CONFIGURATION), sort=False):
-        settings = dict(zip(CONFIGURATION, key, strict=True))
+        settings = dict(zip(CONFIGURATION, key, strict=True), fits=len(fits))
         table, labels, probabilities = tested_subjects(run, list(fits["fit_id"]))
         bins.append(reliability(labels, probabilities).assign(**settings))
         ids = table["subject_id"].to_numpy()

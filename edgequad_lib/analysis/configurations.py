@@ -70,10 +70,12 @@ def varying(fits: pd.DataFrame) -> list[str]:
 
 def model_name(fit: Any, shown: Sequence[str] = ()) -> str:
     """Name a fit's model. ``shown`` lists the settings that stand beside the name."""
+    # With options, one of these must not pass for the baseline of the same name.
+    options = f", {fit['options']}" if fit["options"] and "options" not in shown else ""
     if fit["model"] == "confounds":
-        return f"confounds ({fit['covariates'].replace('+', ', ') or 'none'})"
+        return f"confounds ({fit['covariates'].replace('+', ', ') or 'none'}){options}"
     if (fit["model"], fit["connectivity"]) == ("logistic", "tangent"):
-        return "logistic" if "connectivity" in shown else "tangent logistic"
+        return ("logistic" if "connectivity" in shown else "tangent logistic") + options
     return fit["model"]
 
 
