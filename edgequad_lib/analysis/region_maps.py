@@ -1,0 +1,139 @@
+"""What interpretations share: a fit's subjects, its regions, and summaries of a map of edges.
+
+A *map* is a square DataFrame whose index and columns are the names of the regions.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from edgequad_lib.cohorts.brain import LARGEST_ATLAS, Brain
+from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.errors import InputError, some, unknown
+from edgequad_lib.experiments.runs import Run
+from edgequad_lib.models.base import Network
+from edgequad_lib.networks.atlases import YEO_NETWORKS, atlas_size, region_table
+from edgequad_lib.networks.scans import numbered
+from edgequad_lib.training.predictor import Predictor
+
+#: The network of a region that belongs to none, or of which nothing is known.
+NO_NETWORK = "Other"
+Kind = TypeVar("Kind", bound=Network)
+
+
+def subjects_of(run: Run, fit_id: str, cohort: Cohort, part: str = "test") -> Cohort:
+    """Return one part of a fit's split, from the cohort that it was fitted on.
+
+    Under ``site-holdout``, ``test`` stands for ``test-id`` and ``test-ood`` together.
+    """
+    split = run.split(fit_id)
+    rows = (split["part"] == part) | split["part"].str.startswith(f"{part}-")
+    if not rows.any():
+        raise unknown("part", part, split["part"].unique())
+    chosen = cohort.select(split.loc[rows, "subject_id"])
+    stored = run.subjects(fit_id).loc[chosen.subjects.index, "sha256"]
+    if changed := list(stored.index[stored != chosen.scan_hashes]):
+        raise InputError(
+            f"The scans of {some(changed, 3)} differ from those that fit {fit_id} was split on. "
+            "Load the cohort with the run's atlas and data_options, or choose subjects with "
+            "cohort.select."
+        )
+    return chosen
+
+
+def regions_of(predictor: Predictor, cohort: Cohort, view: int = 0) -> pd.DataFrame:
+    """Return the ``network, x, y, z`` of a fit's regions, indexed by name, in the fit's order.
+
+    Regions have the names that the data gave them, or else the atlas's. Simulated regions are
+    numbered, with the networks and places of the simulated brain. Unknown places are missing.
+    A ``harvard48`` region, which spans both hemispheres, is placed at its left half.
+    """
+    if not 0 <= view < len(predictor.members):
+        atlases = some(f"{n} ({m.layout.atlas})" for n, m in enumerate(predictor.members))
+        raise InputError(f"view must be the number of one of the fit's atlases: {atlases}.")
+    layout = predictor.members[view].layout
+    if layout.parcels == "subject":
+        raise InputError(
+            f"The parcels of {layout.atlas} were fitted per subject, so a region is another place "
+            "in each, and an average map would mean nothing. Fit with parcels=group."
+        )
+    names, table = numbered(layout.n_regions), None
+    if layout.parcels == "given" and cohort.simulated:
+        table = _simulated_table(layout.atlas)
+    elif layout.parcels == "given":
+        table, names = _real_table(layout.atlas), tuple(layout.regions)
+        if table is not None and names == numbered(len(table)):
+            names = tuple(table["name"])
+    known = pd.DataFrame(columns=["name", "network", "x", "y", "z"]) if table is None else table
+    regions = known.set_index("name").reindex(pd.Index(names, name="region"))
+    regions["network"] = regions["network"].astype(object).where(pd.notna, NO_NETWORK)
+    return regions[["network", "x", "y", "z"]].astype(dict.fromkeys("xyz", float))
+
+
+def open_fit(
+    predictor: Predictor, cohort: Cohort, kind: type[Kind], checkpoint: str | None, view: int
+) -> tuple[Kind, torch.Tensor, pd.Index]:
+    """Return a fit's frozen network, the matrices that it sees of a cohort, and its regions."""
+    names = regions_of(predictor, cohort, view).index
+    is_network = "n_weights" in predictor.checkpoint(checkpoint, view).details
+    network = predictor.network(checkpoint, view) if is_network else None
+    if not isinstance(network, kind):
+        raise InputError(
+            f"This interprets {kind.__name__}, but the fit is of {predictor.method.source.name}. "
+            f"Choose a fit with model={kind.__name__.lower()}."
+        )
+    if not len(cohort):
+        raise InputError("There are no subjects to average over. Pass at least one.")
+    network.requires_grad_(False)
+    return network, torch.from_numpy(predictor.inputs(cohort)[view].matrices), names
+
+
+def network_order(regions: pd.DataFrame) -> list[str]:
+    """Return the networks that have a region: Yeo's in their usual order, and ``Other`` last."""
+    present = set(regions["network"])
+    usual = [*YEO_NETWORKS, *sorted(present - {*YEO_NETWORKS, NO_NETWORK}), NO_NETWORK]
+    return [network for network in usual if network in present]
+
+
+def by_network(edges: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
+    """Average a map within each pair of networks, without the diagonal and missing values."""
+    networks, order = regions.loc[edges.index, "network"].to_numpy(), network_order(regions)
+    member = (networks[:, None] == np.array(order)).astype(float)
+    counted = edges.notna().to_numpy() & ~np.eye(len(edges), dtype=bool)
+    sums, counts = (member.T @ values @ member for values in (np.where(counted, edges, 0), counted))
+    return pd.DataFrame(sums / np.where(counts > 0, counts, np.nan), order, order)
+
+
+def top_connections(edges: pd.DataFrame, count: int = 10) -> pd.DataFrame:
+    """Return the ``first`` and ``second`` region and the ``score`` of a map's highest edges."""
+    check_count("count", count)
+    rows, columns = np.triu_indices(len(edges), 1)
+    ends = {"first": edges.index[rows], "second": edges.index[columns]}
+    table = pd.DataFrame({**ends, "score": edges.to_numpy()[rows, columns]}).dropna()
+    return table.nlargest(count, "score").reset_index(drop=True)
+
+
+def check_count(name: str, value: int, least: int = 1) -> None:
+    """Refuse what is not a whole number of at least ``least``."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def _real_table(atlas: str) -> pd.DataFrame | None:
+    table, halves = region_table(atlas), region_table("ho111")
+    if atlas == "harvard48" and table is not None and halves is not None:
+        left = halves.set_index("label").loc[100 * table["label"] + 2]
+        table[["x", "y", "z"]] = left[["x", "y", "z"]].to_numpy()
+    return table
+
+
+def _simulated_table(atlas: str) -> pd.DataFrame | None:
+    if not 2 <= (size := atlas_size(atlas) or 0) <= LARGEST_ATLAS:
+        return None
+    brain = Brain()
+    labels = brain.labels(atlas)
+    table = pd.DataFrame(brain.coordinates, columns=["x", "y", "z"]).groupby(labels).mean()
+    networks = [f"Simulated {chr(65 + n)}" for n in brain.networks[brain.main_areas(labels)]]
+    return table.assign(name=numbered(size), network=networks)
