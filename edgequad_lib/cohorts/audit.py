@@ -188,7 +188,7 @@ def _regions(view: Scans, flat: np.ndarray, agreement: float | None, warnings: l
         parts = [f"{view.atlas} has {len(view.regions)} units, to be clustered in training"]
     if affected := int(flat.any(axis=1).sum()):
         most = flat.sum(axis=1).max()
-        parts.append(f"in {affected} of the subjects, up to {most} are flat and have edges of 0")
+        parts.append(f"{affected} of the subjects have flat ones (at most {most}), with edges of 0")
     else:
         parts.append("none is flat")
     if agreement is not None:

@@ -174,6 +174,8 @@ def _one_atlas(entries: list[Entry], wanted: str, root: Path) -> list[Entry]:
         atlas = atlas_name(wanted or "aal116")
     elif canonical(wanted) == "harvard48" and "ho111" in present:
         atlas = "ho111"
+    elif wanted == "custom190" and "cc200" in present:  # what results call ADHD-200's CC200
+        atlas = "cc200"
     elif len(present) == 1 and (not wanted or clustering_of(wanted) or wanted.startswith("custom")):
         atlas = present[0]
     else:

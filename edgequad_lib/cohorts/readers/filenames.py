@@ -11,15 +11,14 @@ ENDINGS = (
 )
 TITLES = {
     "fmriprep": "fMRIPrep images",
-    "bids": "BIDS derivatives (XCP-D, giga_connectome)",
-    "xu": "the layout of Xu et al. (2023)",
-    "athena": "ADHD-200 Athena files",
-    "pcp": "ABIDE PCP files",
-    "dpabi": "DPABI files",
-    "conn": "CONN results",
-    "fslnets": "FSLNets files",
-    "bnt": "the stack of BNT and BQN",
-    "plain": "plain files",
+    "bids": "XCP-D or giga_connectome",
+    "xu": "the layout of Xu et al.",
+    "athena": "ADHD-200 Athena",
+    "pcp": "PCP's format",
+    "dpabi": "DPABI",
+    "conn": "CONN",
+    "fslnets": "FSLNets",
+    "plain": "plain arrays",
 }
 _TOOLS = (  # form, kind, scale, pattern of the name
     ("xu", "series", "", r"sub-(?P<subject>[a-z0-9]+)_(?P<atlas>\w+?)_features_timeseries"),

@@ -50,7 +50,7 @@ class Findings:
         """Stop with every bad file found so far or, under ``skip_bad``, exclude their subjects."""
         if self.bad and (nothing_left or not self.skip_bad):
             sources = defaultdict(list)
-            for _, source, cause in sorted(self.bad):
+            for _, source, cause in sorted(self.bad, key=lambda bad: bad[1]):
                 sources[cause].append(source)
             lines = [f"  {', '.join(names)}: {cause}" for cause, names in sources.items()]
             skip = "" if nothing_left else ", or leave them out with the data option skip_bad=true"

@@ -84,7 +84,7 @@ def read_folder(
     scans = _on_atlas(scans, request.atlas, parcels, regions.neighbours, findings)
     name = path.resolve().name if path.is_dir() else split_ending(path.name)[0]
     excluded = dict(sorted(findings.excluded.items(), key=lambda item: id_order(item[0])))
-    form = f"Found {count(len(found.entries), 'file')}: {TITLES[found.first.form]}."
+    form = f"Found {count(len(found.entries), 'file')} ({TITLES[found.first.form]})."
     notes = (form, *findings.notes)
     return Cohort(name or "dataset", subjects, (scans,), (), selection.simulated, excluded, notes)
 

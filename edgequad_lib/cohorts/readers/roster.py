@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from edgequad_lib.cohorts.classes import CONTROL_NAMES
 from edgequad_lib.cohorts.cohort import COVARIATES, ONE_SITE
 from edgequad_lib.cohorts.readers import matching
 from edgequad_lib.cohorts.readers.discovery import Found
@@ -23,7 +24,9 @@ def enrol(found: Found, request: Request, findings: Findings) -> tuple[pd.DataFr
     """Return the subjects who can be used (see :func:`join`), and their files under their ids."""
     classes = {} if request.columns.label else _classes_in_names(found)
     people = load_people(found, request, findings, needed=request.labelled and not classes)
-    if people is not None and "label" in people and (request.table or len({*classes.values()}) < 2):
+    # Letters before the number may be a site's, so a table outranks names without a control group.
+    telling = {name.casefold() for name in classes.values()} & CONTROL_NAMES
+    if people is not None and "label" in people and (request.table or not telling):
         classes = {}
     if classes and request.labelled:
         findings.note(f"Labels come from the folder names: {some(sorted({*classes.values()}))}.")
@@ -172,6 +175,6 @@ def _compare(named: list[str | None], written: pd.Series, findings: Findings) ->
     pairs = {(a, b) for a, b in zip(named, written, strict=True) if a and pd.notna(b)}
     if len(pairs) > min(len({a for a, _ in pairs}), len({b for _, b in pairs})):
         findings.note(
-            "The table groups the subjects otherwise than the folder names do; "
+            "Warning: the table groups the subjects otherwise than the folder names do; "
             "set label_column to use the table."
         )

@@ -4,32 +4,15 @@ import pandas as pd
 import pytest
 from nilearn.interfaces.fmriprep import load_confounds
 from nilearn.maskers import NiftiLabelsMasker
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
 
 from edgequad_lib.cohorts.audit import audit
-from edgequad_lib.cohorts.loading import load_cohort
 from edgequad_lib.cohorts.readers.folder import read_folder
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.errors import InputError
-from edgequad_lib.networks.estimators import upper_triangle
 from edgequad_lib.networks.label_images import label_image
-from tests.cohorts.readers.writers import confounds_table, write_run
+from tests.cohorts.readers.writers import confounds_table, write_run, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
-
-
-def write_tree(root, simulation, atlas="custom20"):
-    """Write a simulated cohort as fMRIPrep would; return the folder and a label image."""
-    brain, tree = simulation.brain, root / "fmriprep"
-    mask = brain.image(np.ones(len(brain.areas)))
-    for row, subject in enumerate(simulation.subjects.index):
-        image = brain.image(100 + simulation.bold(row))
-        confounds = confounds_table(simulation.motion(row), row)
-        write_run(tree, f"sub-{subject}_task-rest", image, confounds, mask=mask)
-    simulation.subjects.drop(columns="motion").to_csv(tree / "participants.tsv", sep="\t")
-    brain.image(10.0 * (1 + brain.labels(atlas))).to_filename(root / "atlas.nii.gz")
-    return tree, str(root / "atlas.nii.gz")
 
 
 @pytest.fixture
@@ -61,17 +44,13 @@ def directly(bold, atlas):
     ], series
 
 
-def test_a_simulated_cohort_goes_from_images_to_scores(tmp_path):
-    simulation = Simulation(n_subjects=40, n_sites=1, n_volumes=120, effect=5)
-    tree, atlas = write_tree(tmp_path, simulation, "custom56")
-    cohort = load_cohort(tree, atlas=atlas, data_options="simulated=true")
-    assert cohort.simulated and cohort.atlas == "custom56" and cohort.regions[:2] == ("10", "20")
+def test_simulated_images_give_nilearns_series(small):
+    tree, atlas = small
+    cohort = read_folder(tree, atlas=atlas)
+    assert cohort.atlas == "custom20" and cohort.regions[:2] == ("10", "20")
     np.testing.assert_allclose(cohort.series[0], directly(bold_of(tree), atlas)[1], atol=2e-3)
-    np.testing.assert_allclose(cohort.subjects["motion"], simulation.subjects["motion"], atol=0.02)
-    edges = upper_triangle(cohort.matrices())
-    assert (
-        cross_val_score(LogisticRegression(), edges, cohort.labels, scoring="roc_auc").mean() > 0.8
-    )
+    motion = pd.read_csv(confounds_file(tree), sep="\t")["framewise_displacement"].mean()
+    assert cohort.subjects.loc["sim001", "motion"] == pytest.approx(motion)
 
 
 @pytest.mark.parametrize("atlas", ["aal116", "schaefer100", "harvard48"])

@@ -186,6 +186,13 @@ def test_xu_folders_carry_the_class_and_a_table_can_replace_it(tmp_path):
     assert read_folder(tmp_path, label_column="group").subjects.loc["3", "label"] == "other"
 
 
+def test_a_table_outranks_letters_that_name_no_control_group(tmp_path):
+    for subject, site, series in zip(w.IDS, ["NYU"] * 3 + ["UM"] * 3, w.SERIES, strict=True):
+        w.mat("data")(tmp_path / f"sub-{site}{subject}_ward9_features_timeseries.mat", series)
+    (tmp_path / "metadata.csv").write_text(CLEAN, "utf-8")
+    assert_clean(read_folder(tmp_path))
+
+
 cells = st.text("abcé,;\t\"'|0123456789 ", min_size=1, max_size=6).map(
     lambda t: " ".join(f"x{t}".split())
 )

@@ -304,3 +304,16 @@ def confounds_table(motion, seed=0):
     columns["std_dvars"] = np.r_[np.nan, np.ones(len(motion) - 1)]
     columns["framewise_displacement"] = np.r_[np.nan, motion[1:]]
     return pd.DataFrame(columns)
+
+
+def write_tree(root, simulation, atlas="custom20"):
+    """Write a simulated cohort as fMRIPrep would; return the folder and a label image."""
+    brain, tree = simulation.brain, root / "fmriprep"
+    mask = brain.image(np.ones(len(brain.areas)))
+    for row, subject in enumerate(simulation.subjects.index):
+        image = brain.image(100 + simulation.bold(row))
+        confounds = confounds_table(simulation.motion(row), row)
+        write_run(tree, f"sub-{subject}_task-rest", image, confounds, mask=mask)
+    simulation.subjects.drop(columns="motion").to_csv(tree / "participants.tsv", sep="\t")
+    brain.image(10.0 * (1 + brain.labels(atlas))).to_filename(root / "atlas.nii.gz")
+    return tree, str(root / "atlas.nii.gz")
