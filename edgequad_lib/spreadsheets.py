@@ -1,5 +1,6 @@
 """CSV files in which text stays text, whether pandas or a spreadsheet program opens them."""
 
+import csv
 import io
 import re
 from collections.abc import Collection
@@ -23,11 +24,16 @@ def to_csv(table: pd.DataFrame) -> str:
 def read_csv(source: Path | bytes, text: Collection[str]) -> pd.DataFrame:
     """Read what ``to_csv`` wrote. Columns named in ``text`` stay text, even ``NA`` or ``007``."""
     content = source if isinstance(source, bytes) else source.read_bytes()
+    columns = next(csv.reader(io.StringIO(content.decode())), [])
     table = pd.read_csv(
         io.BytesIO(content),
-        converters=dict.fromkeys(text, _unguarded),
-        float_precision="round_trip",
+        dtype=dict.fromkeys(text, str),
+        keep_default_na=False,
+        na_values={name: [""] for name in columns if name not in text},
     )
+    for name in set(text) & set(columns):
+        if table[name].str.startswith("'").any():
+            table[name] = table[name].map(_unguarded)
     return table.rename(columns=_unguarded)
 
 

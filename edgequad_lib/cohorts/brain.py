@@ -52,9 +52,11 @@ class Brain:
     def labels(self, atlas: str) -> np.ndarray:
         """Return each voxel's region, from 0, in a fixed atlas of the size that the name gives.
 
-        Regions are ordered by network and area, so that a connectivity matrix shows blocks.
+        ``schaefer<N>`` and ``custom<N>`` may have any size. Regions are ordered by network and
+        area, so that a connectivity matrix shows blocks.
         """
-        if (size := atlas_size(atlas)) is None:
+        size, any_size = atlas_size(atlas), atlas.startswith(("schaefer", "custom"))
+        if size is None or not (any_size or atlas in ATLASES):
             raise unknown("atlas", atlas, ATLASES)
         if not 2 <= size <= LARGEST_ATLAS:
             raise InputError(f"A simulated atlas has 2 to {LARGEST_ATLAS} regions; got {atlas}.")

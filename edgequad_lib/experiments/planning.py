@@ -175,8 +175,9 @@ def _methods(grid: Settings, cohort: Cohort) -> Iterator[tuple[Method, str]]:
             ):
                 raise InputError("penalty sets an objective's strength, and erm has none. Drop it.")
             del options["penalty"]
-        free = {name: kind for name, kind in types.items() if name not in options}
-        candidates, search = tuning.candidates(one.get("tune"), source.name, free)
+        candidates, search = tuning.candidates(one.get("tune"), source.name, types)
+        if fixed := sorted(set(candidates[0]) & set(options)):
+            raise InputError(f"tune searches {some(fixed)}, which options also set. Drop one.")
         budgets.setdefault(repr(one.get("tune")), {})[source.name] = len(candidates)
         connectivity = one.get("connectivity", "pearson")
         method = Method(

@@ -1,0 +1,53 @@
+# Each target first installs what it needs into .venv. To use the environment that is active
+# instead, such as the one from environment.yml, add ENV=active.
+PYTHON ?= python3
+ENV ?= .venv
+
+ifeq ($(ENV),active)
+  BIN :=
+  INSTALLED :=
+else
+  BIN := $(ENV)/bin/
+  INSTALLED := $(ENV)/installed
+endif
+
+.PHONY: train test lint pytest book acceptance results speed notebooks
+
+train: $(INSTALLED)
+	mkdir -p runs
+	$(BIN)papermill notebooks/train.ipynb runs/train.ipynb --log-output $(ARGS) </dev/null
+
+test: lint pytest book
+
+lint: $(INSTALLED)
+	$(BIN)ruff check .
+	$(BIN)ruff format --check .
+	$(BIN)mypy
+
+pytest: $(INSTALLED)
+	$(BIN)pytest -n auto --maxprocesses 4 --dist worksteal </dev/null
+
+book: $(INSTALLED)
+	$(BIN)jupyter-book build . --warningiserror --keep-going --all </dev/null
+
+acceptance: $(INSTALLED)
+	$(BIN)pytest -m acceptance -s $(ARGS) </dev/null
+
+results: $(INSTALLED)
+	$(if $(GRID),,$(error Name a folder of results/, as in: make results GRID=abide-atlases))
+	$(BIN)edgequad benchmark results/$(GRID)/config.yml --out runs/$(GRID)
+	$(BIN)edgequad report runs/$(GRID) --publish results/$(GRID)
+
+speed: $(INSTALLED)
+	$(BIN)edgequad profile --device cpu --out results/speed/profile.csv
+	$(BIN)python -m tests.benchmarks results/speed
+
+# Writes each .ipynb from its .py. `jupytext --sync` goes by file times, and can undo an edit.
+notebooks: $(INSTALLED)
+	$(BIN)jupytext --quiet --update --to ipynb notebooks/*.py
+
+$(ENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(ENV)
+	$(BIN)python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,136 @@
+"""How fast, how large and how hungry each network is on this machine (EdgeQuad's Table 12)."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.errors import InputError, choose
+from edgequad_lib.models.base import Batch, Network, Recipe
+from edgequad_lib.models.layers import count_weights
+from edgequad_lib.models.registry import NETWORKS
+from edgequad_lib.options import Count, convert, convert_options, parse_options
+from edgequad_lib.training.hardware import find_device, repeatable
+from edgequad_lib.training.loop import Trainer
+from edgequad_lib.training.method import Method, option_types
+from edgequad_lib.training.optimisation import Optimiser
+from edgequad_lib.training.sources import find_source
+
+#: An epoch is reckoned on as many subjects as train in a split of ABIDE.
+EPOCH_SUBJECTS = 609
+_SECONDS_PER_MODEL = 1.5
+
+
+def profile(
+    model: str | None = None, regions: Any = 116, options: Any = None, device: str = "auto"
+) -> pd.DataFrame:
+    """Time the training step of some networks, on one batch of simulated subjects.
+
+    ``step_ms`` is the median of at least seven steps, on one thread unless ``threads`` is among
+    the options. ``peak_memory_gb`` counts tensors: weights, optimiser state and activations.
+    ``gflops_per_graph`` counts the products and convolutions of a forward pass as they are run.
+    ``matmul_gflops`` is the rate of ``torch.mm`` on float32 matrices of side 1024.
+    """
+    sources = [find_source(name.strip()) for name in (model.split(",") if model else NETWORKS)]
+    given, where = parse_options(options), find_device(device)
+    types = [option_types(source, is_network=True) for source in sources]
+    for name in given:
+        choose("option", name, {known for one in types for known in one})
+    methods = [
+        Method(source, options=convert_options({n: v for n, v in given.items() if n in own}, own))
+        for source, own in zip(sources, types, strict=True)
+    ]
+    size = methods[0].options.get("batch_size") or Recipe().batch_size
+    cohort = Simulation(max(size, 2)).cohort(f"custom{convert('regions', regions, Count)}")
+    with repeatable(0, methods[0].fit_options.threads):
+        square = torch.rand(1024, 1024, device=where)
+        rate = 2 * 1024**3 / median_seconds(lambda: square @ square, where, 0.5) / 1e9
+        rows = [_measure(method, cohort, where) for method in methods]
+    return pd.DataFrame(rows).assign(matmul_gflops=round(rate, 1))
+
+
+def median_seconds(work: Callable[[], object], device: torch.device, budget: float) -> float:
+    """Repeat some work, twice to warm up and then at least seven times."""
+    times: list[float] = []
+    while len(times) < 9 or sum(times) < budget:
+        started = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[2:])
+
+
+def training_batch(network: Network, cohort: Cohort) -> Batch:
+    """Return a whole cohort as one batch, for which the network has been prepared."""
+    matrices = torch.from_numpy(cohort.matrices())
+    batch = Batch(
+        matrices, torch.from_numpy(cohort.labels), network.derive(matrices, cohort.series)
+    )
+    network.prepare(batch)
+    return batch
+
+
+def training_step(method: Method, network: Network, batch: Batch) -> Callable[[], object]:
+    """Return the loop's own step, on a fixed batch."""
+    recipe, sites = method.recipe_of(network), torch.zeros(len(batch), dtype=torch.long)
+    trainer = Trainer(network.train(), recipe, input_mixup=method.input_mixup_of(network))
+    optimiser = Optimiser(network, recipe, max(1, EPOCH_SUBJECTS // len(batch)))
+    return lambda: trainer.step(optimiser, batch, sites)
+
+
+def _measure(method: Method, cohort: Cohort, device: torch.device) -> dict[str, Any]:
+    network = method.source.build(cohort.scans.n_regions, 2, method.options)
+    if not isinstance(network, Network):
+        raise InputError(f"{method.source.name} has no training step. Profile a network.")
+    batch = training_batch(network, cohort).take(slice(None), device)
+    step = training_step(method, network.to(device), batch)
+    with _PeakMemory() as memory:
+        for _ in range(2):  # the first step creates the optimiser's state
+            step()
+    seconds = median_seconds(step, device, _SECONDS_PER_MODEL)
+    # The counter does not know oneDNN's products, and attention only as plain products.
+    plain_attention = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
+    onednn, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
+    try:
+        with plain_attention, FlopCounterMode(display=False) as counter:
+            network.eval()(batch)
+    finally:
+        torch.backends.mkldnn.enabled = onednn
+    return {
+        "model": method.source.name,
+        "regions": cohort.scans.n_regions,
+        "device": device.type,
+        "graphs_per_second": round(len(batch) / seconds, 1),
+        "step_ms": round(1e3 * seconds, 2),
+        "epoch_s": round(seconds * max(1, EPOCH_SUBJECTS // len(batch)), 2),
+        "peak_memory_gb": float(f"{memory.peak / 1e9:.3g}"),
+        "weights": count_weights(network),
+        "gflops_per_graph": float(f"{counter.get_total_flops() / len(batch) / 1e9:.3g}"),
+    }
+
+
+class _PeakMemory(TorchDispatchMode):
+    """Follows the bytes of every live tensor that an operation has touched."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.live: dict[StorageWeakRef, int] = {}
+        self.peak = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.live = {ref: size for ref, size in self.live.items() if not ref.expired()}
+        for tensor in filter(torch.is_tensor, tree_leaves((args, result))):
+            self.live[StorageWeakRef(tensor.untyped_storage())] = tensor.untyped_storage().nbytes()
+        self.peak = max(self.peak, sum(self.live.values()))
+        return result
