@@ -1,0 +1,1 @@
+"""Speed benchmarks. ``make speed`` runs them; the machine should be otherwise idle."""

@@ -1,0 +1,50 @@
+"""Each tuned training step beside its plain transcription, taking turns in one process."""
+
+import statistics
+import time
+from importlib import import_module
+
+import pandas as pd
+import torch
+
+from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.experiments.profiling import training_batch, training_step
+from edgequad_lib.models.registry import NETWORKS, network_class
+from edgequad_lib.training.hardware import repeatable
+from edgequad_lib.training.method import Method
+from edgequad_lib.training.sources import find_source
+
+
+def plain_step(name, network, batch):
+    module = network_class(name).__module__.rpartition(".")[2]
+    transcription = import_module(f"tests.models.plain.{module}").plain(network).train()
+    adam = torch.optim.Adam(transcription.parameters(), lr=1e-4, weight_decay=1e-4)
+
+    def step():
+        logits, losses = transcription(batch)
+        adam.zero_grad()
+        (torch.nn.functional.cross_entropy(logits, batch.labels) + sum(losses.values())).backward()
+        adam.step()
+
+    return step
+
+
+def seconds(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def measure(names=NETWORKS, rounds=5):
+    """Median CPU time at batch 16 and 116 regions, on one thread and simulated subjects."""
+    cohort, rows = Simulation(16).cohort("aal116"), []
+    for name in names:
+        with repeatable(0):
+            source = find_source(name)
+            network = source.build(116, 2, {"module_steps": 2})
+            batch = training_batch(network, cohort)
+            steps = plain_step(name, network, batch), training_step(Method(source), network, batch)
+            times = [[seconds(step) for step in steps] for _ in range(1 + rounds)][1:]
+        plain, tuned = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
+        rows.append({"model": name, "plain_ms": plain, "tuned_ms": tuned, "ratio": plain / tuned})
+    return pd.DataFrame(rows).round(2)

@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from edgequad_lib import InputError, load_cohort
+
+
+def test_labels_and_institutions_are_decoded(abide_folder):
+    cohort = load_cohort("abide")
+    assert cohort.subjects["label"].value_counts().to_dict() == {"control": 468, "autism": 403}
+    assert cohort.subjects["site"].nunique() == 17
+    assert cohort.classes == ("control", "autism")
+    file = abide_folder / "cpac" / "filt_noglobal" / "Pitt_0050003_rois_aal.1D"
+    np.testing.assert_allclose(cohort.select(["50003"]).series[0], np.loadtxt(file), rtol=1e-6)
+
+
+@pytest.fixture
+def tiny_abide(tmp_path, monkeypatch):
+    """Simulated files where nilearn looks for ABIDE, with no way to download more."""
+    folder = tmp_path / "ABIDE_pcp" / "cpac" / "filt_noglobal"
+    folder.mkdir(parents=True)
+    raters = [
+        "qc_rater_1",
+        "qc_anat_rater_2",
+        "qc_func_rater_2",
+        "qc_anat_rater_3",
+        "qc_func_rater_3",
+    ]
+    table = pd.DataFrame({"SUB_ID": [1, 2], "FILE_ID": ["a", "b"], "SITE_ID": ["UM_1", "UM_2"]})
+    table = table.assign(DX_GROUP=[1, 2], AGE_AT_SCAN=9, SEX=1, func_mean_fd=0.1)
+    table.assign(**dict.fromkeys(raters, "OK")).to_csv(
+        tmp_path / "ABIDE_pcp" / "Phenotypic_V1_0b_preprocessed1.csv"
+    )
+    for name in "ab":
+        series = np.random.default_rng(ord(name)).normal(size=(9, 200))
+        np.savetxt(folder / f"{name}_rois_cc200.1D", series)
+
+    def offline(*args, **kwargs):
+        raise ConnectionError("offline")
+
+    monkeypatch.setenv("NILEARN_DATA", str(tmp_path))
+    monkeypatch.setattr("requests.Session.send", offline)
+    return folder
+
+
+def test_parsed_data_is_cached_until_a_file_changes(tiny_abide, monkeypatch):
+    first = load_cohort("abide", atlas="ward5", parcels="subject")
+    assert list(first.subjects["site"]) == ["UM", "UM"]
+    assert list(first.subjects["label"]) == ["autism", "control"]
+    assert "clusters the CC200 parcels" in " ".join(first.notes)
+    with monkeypatch.context() as patch:
+        patch.delattr("nilearn.datasets.fetch_abide_pcp")
+        assert load_cohort("abide", atlas="ward5", parcels="subject").digest() == first.digest()
+    file = tiny_abide / "b_rois_cc200.1D"
+    file.write_text(file.read_text()[:-3000])
+    with pytest.raises(InputError, match=r"damaged: b_rois_cc200\.1D"):
+        load_cohort("abide", atlas="cc200")
+
+
+def test_offline_the_message_names_the_folder_and_the_remedy(tiny_abide):
+    with pytest.raises(InputError, match=r"not complete in .*ABIDE_pcp.*NILEARN_DATA"):
+        load_cohort("abide")

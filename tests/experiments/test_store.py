@@ -1,0 +1,183 @@
+"""Nothing is lost: not to a kill, a full disk, a second writer or a damaged file."""
+
+import errno
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from torch import nn
+
+from edgequad_lib import FitError, InputError, benchmark, load_model, train
+from edgequad_lib.experiments.runs import Run
+from edgequad_lib.experiments.store import Store
+from tests.small import SMALL, planted_cohort
+
+GRID = {**SMALL, "model": ["bqn", "logistic"], "epochs": 2, "seeds": [1, 2, 3, 4, 5, 6]}
+TABLES = ("scores.csv", "predictions.csv")
+
+
+def tables(out):
+    return [(out / name).read_text() for name in TABLES]
+
+
+def stamps(out):
+    """What tells a fit that was stored once from one that was done again."""
+    return {
+        path: path.read_bytes() + b"%d" % path.stat().st_ino
+        for path in out.glob("fits/[!.]*/fit.json")
+    }
+
+
+def start(out):
+    code = f"import edgequad_lib; edgequad_lib.benchmark(out={str(out)!r}, **{GRID!r})"
+    return subprocess.Popen([sys.executable, "-c", code])
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    benchmark(out=out, **GRID)
+    return tables(out)
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The ids of the fits that this process goes on to do."""
+    from edgequad_lib.experiments import grid
+
+    ids, run_job = [], grid.run_job
+    monkeypatch.setattr(grid, "run_job", lambda job, *a: ids.append(job.fit_id) or run_job(job, *a))
+    return ids
+
+
+def test_a_killed_grid_resumes_to_the_same_scores(unbroken, fitted, tmp_path):
+    rng, finished = random.Random(0), {}
+    for _ in range(3):
+        with start(tmp_path) as process:
+            while len(stamps(tmp_path)) == len(finished) and process.poll() is None:
+                time.sleep(0.005)
+            time.sleep(rng.uniform(0, 0.1))
+            process.kill()
+        assert finished.items() <= stamps(tmp_path).items()
+        finished = stamps(tmp_path)
+    assert finished
+    benchmark(out=tmp_path, **GRID)
+    assert len(fitted) == 12 - len(finished)
+    assert tables(tmp_path) == unbroken
+
+
+@pytest.mark.parametrize("room", [0, 2, 5, 9, 23, 41])
+def test_a_full_disk_loses_no_finished_fit(room, unbroken, fitted, tmp_path, monkeypatch):
+    writes = iter(range(room))
+
+    def fsync(descriptor):
+        if next(writes, None) is None:
+            os.ftruncate(descriptor, 3)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(InputError, match="No space left on device. Finished fits are kept"):
+            benchmark(out=tmp_path, **GRID)
+    finished = stamps(tmp_path)
+    fitted.clear()
+    benchmark(out=tmp_path, **GRID)
+    assert len(fitted) == 12 - len(finished)
+    assert tables(tmp_path) == unbroken
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_two_processes_share_one_out(unbroken, tmp_path):
+    processes = [start(tmp_path) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert tables(tmp_path) == unbroken
+    assert all(Store(tmp_path).has(folder.name) for folder in (tmp_path / "fits").iterdir())
+
+
+def test_damage_is_noticed_and_only_that_is_redone(unbroken, fitted, tmp_path):
+    ids = list(benchmark(out=tmp_path, **GRID)["fit_id"].unique())
+    folders = [tmp_path / "fits" / fit_id for fit_id in ids]
+    weights = folders[0] / "predictor.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1] + b"?")
+    (folders[1] / "predictions.csv").unlink()
+    (folders[2] / "fit.json").write_text("{")
+    record = folders[3] / "fit.json"
+    record.write_text(record.read_text().replace('"auc": ', '"auc": -', 1))
+    with pytest.raises(InputError, match="missing or damaged"):
+        load_model(tmp_path, "bqn")
+    fitted.clear()
+    benchmark(out=tmp_path, **GRID)
+    assert fitted == ids[:4]
+    assert tables(tmp_path) == unbroken
+    assert len(list((tmp_path / "damaged").iterdir())) == 4
+
+
+def test_the_tables_gather_runs_and_drop_only_what_is_outdated(tmp_path):
+    def models_after(cohort, model):
+        train(cohort, model=model, seeds=1, out=tmp_path, progress=False)
+        return set(pd.read_csv(tmp_path / "scores.csv")["model"])
+
+    assert models_after(planted_cohort(), "svm") == {"svm"}
+    (tmp_path / "run.json").write_text("")  # the list of fits can be made again
+    assert models_after(planted_cohort(), "logistic") == {"svm", "logistic"}
+    assert models_after(planted_cohort(seed=1), "svm") == {"svm"}
+    assert len(list((tmp_path / "fits").iterdir())) == 4 + 3
+
+
+class Explodes(nn.Module):
+    def __init__(self, n_regions, n_classes):
+        super().__init__()
+        self.linear = nn.Linear(n_regions, n_classes)
+
+    def forward(self, matrices):
+        return self.linear(matrices.sum(dim=1)) / (0 if self.training else 1)
+
+
+def test_a_failed_fit_is_recorded_and_the_rest_go_on(tmp_path):
+    with pytest.raises(FitError, match="2 of 4 fits failed") as caught:
+        train(model=[Explodes, "svm"], seeds=[1, 2], out=tmp_path, **SMALL)
+    assert set(caught.value.scores["model"]) == {"svm"}
+    assert (
+        Run(tmp_path).failures["cause"].str.contains("diverged in epoch 1").tolist() == [True] * 2
+    )
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 99, "fits": {}}))
+    with pytest.raises(InputError, match="format 99"):
+        benchmark(out=tmp_path, **GRID)
+    assert "99" in (tmp_path / "run.json").read_text()
+
+
+def test_the_outputs_have_their_columns_and_agree(tmp_path):
+    settings = {"model": "gin", "protocol": "site-holdout", "epochs": 3, "progress": False}
+    returned = train(planted_cohort(90, strength=0.2), out=tmp_path, **settings)
+    scores, predictions = (pd.read_csv(tmp_path / name, dtype={"fit_id": str}) for name in TABLES)
+    assert ",".join(scores) == (
+        "fit_id,dataset,atlas,parcels,connectivity,model,objective,recipe,options,protocol,seed,fold,"
+        "checkpoint,part,n,auc,accuracy,balanced_accuracy,sensitivity,specificity,precision,f1,brier"
+    )
+    assert ",".join(predictions) == "fit_id,subject_id,part,label,p_control,p_patient"
+    pd.testing.assert_frame_equal(scores, returned, check_dtype=False)
+    assert set(scores["part"]) == {"validation", "test", "test-id", "test-ood"}
+
+    def auc(rows):
+        return roc_auc_score(rows["label"], rows["p_patient"])
+
+    tested = predictions[predictions["part"] != "validation"]
+    for fit in scores.query("part == 'test'").itertuples():
+        assert (fit.checkpoint, fit.auc) == (
+            "ood",
+            pytest.approx(auc(tested[tested["fit_id"] == fit.fit_id])),
+        )
+    pooled = Run(tmp_path).pooled.set_index(["model", "checkpoint", "part"])
+    assert pooled.loc[("gin", "ood", "test"), "auc"] == pytest.approx(auc(tested))
+    assert pooled.loc[("gin", "mixed", "test"), "n"] == len(tested)
+    assert not any(str(Path.cwd()) in path.read_text() for path in tmp_path.rglob("*.json"))

@@ -1,0 +1,92 @@
+"""What every registered model must do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from edgequad_lib import train
+from edgequad_lib.experiments.profiling import training_batch, training_step
+from edgequad_lib.models.registry import MODELS, NETWORKS
+from edgequad_lib.training.method import Method
+from edgequad_lib.training.predictor import Predictor
+from edgequad_lib.training.sources import find_source
+from tests.small import planted_cohort
+
+#: A model takes those of these that it has.
+QUICK = {"module_steps": 2, "dropout": 0.1}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def prepared(name, n_regions=13, n_classes=2, n_subjects=8):
+    torch.manual_seed(0)
+    network = find_source(name).build(n_regions, n_classes, QUICK)
+    return network, training_batch(network, planted_cohort(n_subjects, n_regions, n_classes))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    ("n_regions", "n_classes"), [(48, 4), (116, 2), (190, 2), (190, 4), (3, 2)]
+)
+def test_shapes_down_to_a_batch_of_one(name, n_regions, n_classes):
+    network, batch = prepared(name, n_regions, n_classes, n_subjects=n_classes)
+    for training in (True, False):
+        for size in (1, 2):
+            logits, embedding, losses = network.train(training)(batch.take(slice(size)))
+            assert logits.shape == (size, n_classes)
+            assert embedding.ndim == 2 and len(embedding) == size
+            assert logits.isfinite().all()
+            assert all(loss.isfinite() and loss.ndim == 0 for loss in losses.values())
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_gradients_reach_every_weight(name):
+    network, batch = prepared(name)
+    step = training_step(Method(find_source(name)), network, batch)
+    for _ in range(3):
+        step()
+    assert [n for n, weight in network.named_parameters() if weight.grad is None] == []
+    # A bias that a normalisation cancels gets a gradient of rounding error, or of exactly 0.
+    dead = [n for n, weight in network.named_parameters() if not weight.grad.any()]
+    assert [n for n in dead if not n.endswith("bias")] == []
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_no_tensor_is_tied_to_the_cpu(name):
+    network, batch = prepared(name)
+    network.to("meta")
+    for training in (False, True):
+        logits, _, losses = network.train(training)(batch.take(slice(None), "meta"))
+        assert logits.is_meta
+    (logits.sum() + sum(losses.values())).backward()
+    assert all(weight.grad.is_meta for weight in network.parameters())
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_it_learns_and_then_predicts_alike_alone_and_after_loading(name, device):
+    cohort = planted_cohort(72, share=1)  # in every region, whichever a model keeps
+    ages = cohort.subjects["age"] + 30 * cohort.labels  # an effect that `confounds` can see
+    cohort = replace(cohort, subjects=cohort.subjects.assign(age=ages))
+    training, validation, test = map(cohort.select, np.split(cohort.subjects.index, [32, 48]))
+    method = Method(find_source(name), options={**QUICK, "epochs": 15, "lr": 2e-3, "batch_size": 8})
+    predictor = Predictor(method, device=device).fit(training, validation)
+
+    probabilities = predictor.predict_proba(test)
+    assert roc_auc_score(test.labels, probabilities[:, 1]) > 0.9
+    some = test.select(test.subjects.index[[5, 2]])
+    np.testing.assert_allclose(predictor.predict_proba(some), probabilities[[5, 2]], atol=1e-4)
+    loaded = Predictor.load(predictor.save(), device=device)
+    np.testing.assert_allclose(loaded.predict_proba(test), probabilities, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_both_recipes_run_on_a_cohort_smaller_than_a_batch(name, tmp_path):
+    options = {key: value for key, value in QUICK.items() if key in find_source(name).option_types}
+    settings = {"model": name, "recipe": ["unified", "own"], "epochs": 2, "options": options}
+    cohort = planted_cohort(14, 7, n_classes=3)
+    scores = train(cohort, seeds=1, baselines=False, out=tmp_path, progress=False, **settings)
+    assert list(scores["recipe"].unique()) == ["unified", "own"]
+    assert scores["auc"].notna().all()

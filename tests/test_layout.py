@@ -1,0 +1,79 @@
+"""The shape of the package and the book."""
+
+import ast
+import re
+from pathlib import Path
+
+import jupytext
+import pytest
+import yaml
+
+import edgequad_lib
+from edgequad_lib.models.registry import MODELS
+
+ROOT = Path(__file__).parents[1]
+PARTS = [
+    "networks",
+    "cohorts",
+    "evaluation",
+    "models",
+    "training",
+    "experiments",
+    "analysis",
+    "api",
+    "cli",
+]
+MODULES = sorted((ROOT / "edgequad_lib").rglob("*.py"))
+NOTEBOOKS = sorted({path.stem for path in (ROOT / "notebooks").glob("*.*py*") if path.is_file()})
+
+
+def level(dotted):
+    part = [*dotted.split("."), ""][1]
+    return PARTS.index(part) if part in PARTS else -1
+
+
+def test_a_part_imports_only_from_those_above_it():
+    upward = []
+    for path in MODULES:
+        if path.parent.name == "edgequad_lib" and path.stem.startswith("__"):
+            continue
+        own = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = [prefix + alias.name for alias in node.names]
+                ours = [name for name in names if name.startswith("edgequad_lib.")]
+                upward += [(own, name) for name in ours if level(name) > level(own)]
+    assert upward == []
+
+
+def test_no_module_shares_a_name_with_an_export():
+    assert not {path.stem for path in MODULES} & set(edgequad_lib.__all__)
+    assert all(callable(getattr(edgequad_lib, name)) for name in edgequad_lib.__all__)
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_notebook_matches_its_script_and_holds_no_output(name):
+    script, notebook = (jupytext.read(ROOT / f"notebooks/{name}.{end}") for end in ("py", "ipynb"))
+
+    def content(one):
+        return [(cell.cell_type, cell.source, cell.metadata.get("tags")) for cell in one.cells]
+
+    assert content(notebook) == content(script), "Run make notebooks"
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+
+
+def test_every_page_is_in_the_table_of_contents():
+    toc = yaml.safe_load((ROOT / "_toc.yml").read_text())
+    listed = {toc["root"], *(page["file"] for part in toc["parts"] for page in part["chapters"])}
+    prose = {
+        path.relative_to(ROOT).with_suffix("").as_posix() for path in ROOT.glob("book/**/*.md")
+    }
+    assert listed == prose | {f"notebooks/{name}" for name in NOTEBOOKS}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_has_a_chapter_that_names_it(model):
+    table = (ROOT / "book/guide/models.md").read_text()
+    (chapter,) = re.findall(rf"^\| `{model}` \|.*notebooks/(\w+)\.ipynb", table, re.MULTILINE)
+    assert f"`{model}`" in (ROOT / f"notebooks/{chapter}.py").read_text()

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+from edgequad_lib import load_cohort, train
+from edgequad_lib.evaluation.splits import make_splits
+from edgequad_lib.experiments.runs import Run
+from edgequad_lib.training.method import Method
+from edgequad_lib.training.predictor import Predictor
+from edgequad_lib.training.sources import find_source
+from tests.small import SMALL, planted_cohort
+
+QUIET = {"baselines": False, "progress": False, "workers": 1}
+
+
+def scrambled(cohort, ids):
+    """Give some subjects other scans, labels and covariates."""
+    rng, changed = np.random.default_rng(0), cohort.subjects.index.isin(ids)
+    series = tuple(
+        rng.normal(size=one.shape).astype(np.float32) if change else one
+        for one, change in zip(cohort.series, changed, strict=True)
+    )
+    subjects = cohort.subjects.copy()
+    subjects.loc[changed, "label"] = np.array(cohort.classes)[1 - cohort.labels[changed]]
+    subjects.loc[changed, ["age", "motion"]] += 5
+    return replace(cohort, subjects=subjects, views=(replace(cohort.scans, series=series),))
+
+
+@pytest.mark.parametrize("protocol", ["random", "site-holdout", "leave-site-out"])
+def test_nothing_of_the_test_subjects_reaches_a_predictor(protocol, tmp_path):
+    cohort = load_cohort(atlas="ward8", data_options="n_subjects=45,n_sites=3,n_volumes=30")
+    split = make_splits(cohort.subjects, protocol)[0]
+    split.table().to_csv(tmp_path / "split.csv", index=False)
+    settings = {
+        "model": ["edgequad", "contrastpool", "svm", "confounds"],
+        "connectivity": "tangent",
+        "options": "standardize=true",
+        "tune": "lr=0.001+0.01,C=0.1+1",
+        "epochs": 2,
+        "splits": tmp_path / "split.csv",
+    }
+
+    def stored(cohort, name):
+        ids = train(cohort, out=tmp_path / name, **settings, **QUIET)["fit_id"].unique()
+        return [Run(tmp_path / name).predictor(fit_id).save() for fit_id in ids]
+
+    tested = [subject for part in split.tests for subject in split.parts[part]]
+    original = stored(cohort, "a")
+    assert stored(scrambled(cohort, tested), "b") == original
+    if protocol == "random":  # the check can fail: one training subject changes every predictor
+        changed = stored(scrambled(cohort, split.parts["train"][:1]), "c")
+        assert all(one != other for one, other in zip(changed, original, strict=True))
+
+
+def test_validation_subjects_only_select():
+    cohort = load_cohort(atlas="ward8", data_options="n_subjects=30,n_volumes=30")
+    training, ids = cohort.select(cohort.subjects.index[:20]), cohort.subjects.index[20:]
+    method = Method(find_source("edgequad"), "tangent", options={"epochs": 1})
+    first, second = (
+        Predictor(method).fit(training, one.select(ids)).save()
+        for one in (cohort, scrambled(cohort, ids))
+    )
+    assert first == second
+
+
+def test_the_same_seed_gives_the_same_scores(tmp_path):
+    first, second = (train(seeds=[1, 2], epochs=3, out=tmp_path / name, **SMALL) for name in "ab")
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert first["brier"].nunique() == 4
+
+
+def test_several_atlases_average_their_logits():
+    both = load_cohort(atlas="custom6+custom9", data_options="n_subjects=20,n_volumes=30")
+
+    def fitted(cohort):
+        return Predictor(Method(find_source("logistic"), "tangent")).fit(cohort, cohort)
+
+    alone = [replace(both, views=(view,)) for view in both.views]
+    logits = [logit(fitted(one).predict_proba(one)[:, 1]) for one in alone]
+    swapped = replace(both, views=both.views[::-1])
+    for cohort in (both, swapped):
+        ours = Predictor.load(fitted(both).save()).predict_proba(cohort)[:, 1]
+        np.testing.assert_allclose(ours, expit(np.mean(logits, axis=0)))
+
+
+def test_each_validation_part_keeps_its_own_best_candidate():
+    cohort = planted_cohort()
+    wrong = replace(cohort, classes=cohort.classes[::-1])
+    method = Method(find_source("logistic"), candidates=({"C": 1e-4}, {"C": 1.0}, {"C": 100.0}))
+    predictor = Predictor(method).fit(cohort, {"id": cohort, "ood": wrong})
+    assert predictor.checkpoint("id").details["candidate"] == {"C": 100.0}
+    assert predictor.checkpoint().details["candidate"] == {"C": 1e-4}
+
+
+def test_shuffled_labels_remove_the_effect(tmp_path):
+    settings = {"model": "logistic", "options": [None, "shuffle_labels=true"], "seeds": range(30)}
+    scores = train(planted_cohort(), out=tmp_path, **settings, **QUIET).query("part == 'test'")
+    real, shuffled = scores.groupby("options")["auc"].mean()
+    assert real > 0.99 and 0.3 < shuffled < 0.7
