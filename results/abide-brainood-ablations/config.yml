@@ -1,0 +1,13 @@
+# BrainOOD's Table 4.
+dataset: abide
+atlas: harvard48
+protocol: site-holdout
+model: brainood
+recipe: own
+options:
+  - null
+  - features=raw
+  - graph=raw
+  - entropy_weight=0
+  - reconstruction_weight=0
+  - alignment_weight=0

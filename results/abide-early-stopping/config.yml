@@ -1,0 +1,7 @@
+# Early stopping against the full 200 epochs.
+dataset: abide
+splits: ../abide_splits.csv
+atlas: harvard48
+model: [edgequad, bqn]
+seeds: [42, 1042]
+patience: [null, 0]

@@ -1,0 +1,8 @@
+# Atlas against estimator against model, and the shuffled-label control.
+dataset: abide
+splits: ../abide_splits.csv
+atlas: [aal116, harvard48, cc200]
+grids:
+  - connectivity: [pearson, ledoit-wolf, fisher-z, partial, tangent]
+    model: [logistic, svm, readout]
+  - {atlas: aal116, connectivity: tangent, model: logistic, options: shuffle_labels=true}

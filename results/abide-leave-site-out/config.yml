@@ -1,0 +1,6 @@
+# Each ABIDE site held out in turn.
+dataset: abide
+protocol: leave-site-out
+grids:
+  - {atlas: [aal116, harvard48, cc200], model: logistic}
+  - {atlas: harvard48, model: [edgequad, bqn]}

@@ -1,0 +1,8 @@
+# EdgeQuad's Figure 2.
+dataset: abide
+splits: ../abide_splits.csv
+atlas: aal116
+model: edgequad
+options:
+  - null  # rank 4
+  - {rank: [0, 1, 2, 8, 16, 32]}

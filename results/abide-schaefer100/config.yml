@@ -1,0 +1,7 @@
+# Both papers' ABIDE results on Schaefer100.
+dataset: abide-xu
+atlas: schaefer100
+grids:
+  - {model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]}
+  - {protocol: site-holdout, recipe: own, model: brainood}
+  - {protocol: site-holdout, recipe: own, patience: 20, model: [gin, edgequad, logistic, svm]}

@@ -1,0 +1,5 @@
+# EdgeQuad's Table 2 on ADNI.
+dataset: adni
+classes: control=control,alzheimer=patient
+atlas: [aal116, schaefer100, harvard48, ward100, kmeans100]
+model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]
