@@ -32,13 +32,15 @@ def draw_scores(axis: Axes, fits: pd.DataFrame, metric: str = "auc") -> None:
     axis.set(xlabel=f"Test {METRIC_NAMES[metric]} (%)", ylabel="", ylim=(len(means) - 0.5, -0.5))
 
 
-def draw_intervals(axis: Axes, estimates: Mapping[str, Estimate], label: str) -> None:
-    """Draw each difference, in points, with its interval. One without an interval is hollow."""
+def draw_intervals(
+    axis: Axes, estimates: Mapping[str, Estimate], label: str, null: float = 0
+) -> None:
+    """Draw each estimate, in points, with its interval. One without an interval is hollow."""
     for row, estimate in enumerate(estimates.values()):
         fill = "white" if np.isnan(estimate.low) else "C0"
         axis.plot([100 * estimate.low, 100 * estimate.high], [row, row], color="C0")
         axis.plot(100 * estimate.mean, row, "o", color="C0", markerfacecolor=fill)
-    axis.axvline(0, color="grey", linestyle=":")
+    axis.axvline(null, color="grey", linestyle=":")
     axis.set_yticks(range(len(estimates)), [wrapped(name, 45) for name in estimates])
     axis.set(xlabel=label, ylim=(len(estimates) - 0.5, -0.5))
 

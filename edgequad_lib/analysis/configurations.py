@@ -15,6 +15,7 @@ VIEWS = {
     "id": (("id",), "test-id"),
     "ood": (("ood",), "test-ood"),
     "mixed": (("mixed",), "test"),
+    "validation": (("best", "ood"), "validation"),
 }
 METRIC_NAMES = {
     "auc": "AUC",

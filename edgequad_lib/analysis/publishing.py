@@ -38,7 +38,7 @@ def publish_tables(run: Run, destination: Path) -> None:
     tables = _tables(run)
     if (destination / "fits.csv").is_file():
         tables = _merged(_tables(Run(destination)), tables)
-    fits = tables.pop("fits").sort_values(list(IDENTITY))
+    fits = tables.pop("fits")
     scores = fits[["fit_id", "baseline"]].merge(tables["scores"][list(SCORE_COLUMNS)])
     for name, rows in (("scores", ~scores["baseline"]), ("baselines", scores["baseline"])):
         tables[name] = scores[rows].drop(columns="baseline")
@@ -46,7 +46,9 @@ def publish_tables(run: Run, destination: Path) -> None:
     # fits.csv says which rows count, so it comes last.
     for name, table in (tables | {"fits": fits}).items():
         if len(table) or name == "scores":
-            write_atomically(destination / f"{name}.csv", to_csv(table))
+            order = [column for column in (*IDENTITY, "split") if column in table]
+            ordered = table.sort_values(order, kind="stable")  # so that a rerun changes no line
+            write_atomically(destination / f"{name}.csv", to_csv(ordered))
         else:
             (destination / f"{name}.csv").unlink(missing_ok=True)
     write_atomically(destination / "comparisons.csv", to_csv(compare(Run(destination)).round(6)))
@@ -105,6 +107,4 @@ def _among(rows: pd.DataFrame, others: pd.DataFrame, key: Sequence[str]) -> pd.S
 
 def _update(old: pd.DataFrame, new: pd.DataFrame, key: Sequence[str]) -> pd.DataFrame:
     tables = [table for table in (old[~_among(old, new, key)], new) if len(table)]
-    if not tables:
-        return new
-    return pd.concat(tables, ignore_index=True).sort_values(list(key), kind="stable")
+    return pd.concat(tables, ignore_index=True) if tables else new

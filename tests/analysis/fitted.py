@@ -1,41 +1,46 @@
-"""Small fits to interpret."""
+"""Small real runs, made once for all the tests that read them."""
 
 from dataclasses import replace
+from functools import cache
 
-import numpy as np
-import pandas as pd
-
-from edgequad_lib import train
-from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib import benchmark
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.networks.scans import Scans
+from edgequad_lib.files import runs_folder
+from tests.small import planted_cohort
 
-NAMES = tuple("abcdefgh")
-PLANTED = ("b", "g")
-
-
-def planted_cohort(n_subjects=90, n_classes=2, names=NAMES, atlas="custom8"):
-    """Independent regions, but for one pair that is coupled in the last class."""
-    series = np.random.default_rng(0).normal(size=(n_subjects, 60, len(names))).astype(np.float32)
-    rows = np.arange(n_subjects)
-    series[rows % n_classes == n_classes - 1, :, 6] += series[n_classes - 1 :: n_classes, :, 1]
-    classes = ("control", "patient", "other")[:n_classes]
-    subjects = pd.DataFrame(
-        {"label": np.array(classes)[rows % n_classes], "site": [f"s{row % 5}" for row in rows]},
-        pd.Index([f"p{row:03}" for row in rows], name="subject_id"),
-    )
-    return Cohort("planted", subjects, (Scans(atlas, names, tuple(series)),), classes)
+#: A name that each format would misread if it were not escaped.
+ODD = "=1+1 <b>|$\\x_{&%"
 
 
-def fit(cohort, out, **settings):
-    """Return the run, its first fit's id and that fit's predictor."""
-    usual = {"seeds": 1, "baselines": False, "workers": 1, "progress": False, "device": "cpu"}
-    train(cohort, out=out, **usual | settings)
-    run = Run(out)
-    return run, run.fits["fit_id"][0], run.predictor(run.fits["fit_id"][0])
+def fit(out, cohort, **settings):
+    benchmark(dataset=cohort, out=out, workers=1, progress=False, **settings)
+    return Run(out)
 
 
-def reversed_regions(cohort):
-    series = tuple(one[:, ::-1].copy() for one in cohort.series)
-    scans = replace(cohort.scans, regions=cohort.regions[::-1], series=series)
-    return replace(cohort, views=(scans,))
+def weak_cohort(**settings):
+    return planted_cohort(strength=0.12, **settings)
+
+
+@cache
+def random_run():
+    models = ["readout", "logistic"]
+    return fit(runs_folder() / "shown-random", weak_cohort(), model=models, epochs=3, seeds="1,2,3")
+
+
+@cache
+def site_run():
+    """Tuned, with odd names, and with one held-out site that has one class."""
+    cohort = weak_cohort(n_subjects=80, n_sites=4)
+    table = cohort.subjects.replace({"label": {"patient": ODD}, "site": {"site1": ODD}})
+    table.loc[table["site"] == "site0", "label"] = "control"
+    cohort = replace(cohort, name=ODD, subjects=table, classes=("control", ODD))
+    settings = {"model": "readout", "epochs": 3, "tune": "lr=1e-7+0.003"}
+    return fit(runs_folder() / "shown-sites", cohort, protocol="site-holdout", **settings)
+
+
+@cache
+def three_class_run():
+    """On two atlases at once."""
+    cohort, other = weak_cohort(n_classes=3), weak_cohort(n_classes=3, n_regions=8)
+    cohort = replace(cohort, views=cohort.views + other.views)
+    return fit(runs_folder() / "shown-classes", cohort, model="readout", epochs=2, seeds="1,2")

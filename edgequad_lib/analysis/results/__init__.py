@@ -1,0 +1,1 @@
+"""The book's results, computed from the logs in ``results/``."""

@@ -1,0 +1,68 @@
+"""The paired test's size and power, over many small cohorts in which every model is refitted.
+
+A cohort has 200 subjects at 6 sites. Each "atlas" gives 10 Gaussian features, drawn independently
+of the others, and a logistic regression is fitted on each. Two atlases of one strength make two
+models that are equally good in the population, though not in any one cohort.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from edgequad_lib.analysis.comparisons import paired
+from edgequad_lib.evaluation.metrics import class_aucs
+from edgequad_lib.evaluation.splits import make_splits
+from edgequad_lib.models.linear import logistic
+
+pytestmark = pytest.mark.acceptance
+
+N_COHORTS, N_SUBJECTS, N_SITES, N_FEATURES = 1000, 200, 6, 10
+#: The AUC of the best possible rule on each atlas.
+CEILINGS = {"blind": 0.5, "blind twin": 0.5, "fair": 0.7, "fair twin": 0.7, "good": 0.95}
+
+
+def fit_cohort(number, protocol):
+    rng = np.random.default_rng(number)
+    labels, sites = rng.integers(2, size=N_SUBJECTS), rng.integers(N_SITES, size=N_SUBJECTS)
+    subjects = pd.DataFrame({"label": labels, "site": sites.astype(str)})
+    features = {
+        name: rng.normal(size=(N_SUBJECTS, N_FEATURES))
+        + rng.normal(scale=0.3, size=(N_SITES, N_FEATURES))[sites]
+        + labels[:, None] * stats.norm.ppf(ceiling) * np.sqrt(2 / N_FEATURES)
+        for name, ceiling in CEILINGS.items()
+    }
+    rows = {name: [] for name in features}
+    for split in make_splits(subjects, protocol):
+        train, test = split.parts["train"], split.parts["test"]
+        where = {"seed": split.seed, "fold": split.fold, "split": split.digest}
+        where |= {"held_out": split.held_out, "n": len(test), "n_train": len(train)}
+        for name, values in features.items():
+            weights, _ = logistic().solve(values[train], labels[train])
+            rows[name].append(
+                where | {"auc": class_aucs(labels[test], values[test] @ weights.T)[1]}
+            )
+    return {name: pd.DataFrame(fits) for name, fits in rows.items()}
+
+
+@pytest.mark.parametrize("protocol", ["random", "leave-site-out"])
+def test_size_is_at_most_7_percent_and_power_at_least_80(protocol, capsys):
+    pairs = [("blind", "blind twin"), ("fair", "fair twin"), ("good", "fair")]
+    found, naive, gaps = np.zeros((3, N_COHORTS, len(pairs)))
+    for number in range(N_COHORTS):
+        fits = fit_cohort(number, protocol)
+        for column, (first, second) in enumerate(pairs):
+            estimate = paired(fits[first], fits[second])
+            found[number, column], gaps[number, column] = estimate.p <= 0.05, estimate.mean
+            differences = (fits[first]["auc"] - fits[second]["auc"]).dropna()
+            t = differences.mean() / differences.sem()
+            naive[number, column] = abs(t) > stats.t.isf(0.025, len(differences) - 1)
+    with capsys.disabled():
+        for column, pair in enumerate(pairs):
+            print(
+                f"\n{protocol}, {' against '.join(pair)}: mean gap {gaps[:, column].mean():+.3f}, "
+                f"found in {found[:, column].mean():.1%}; uncorrected {naive[:, column].mean():.1%}",
+                end="",
+            )
+    assert found[:, :2].mean(axis=0).max() <= 0.07
+    assert (found[:, 2] * (gaps[:, 2] > 0)).mean() >= 0.8

@@ -1,0 +1,59 @@
+from urllib.parse import unquote
+
+import pandas as pd
+import pytest
+
+from edgequad_lib import InputError
+from edgequad_lib.analysis.publishing import publish_tables
+from edgequad_lib.analysis.summary import summary_text
+from edgequad_lib.experiments.runs import Run
+from tests.analysis.fitted import fit, random_run, site_run, weak_cohort
+from tests.analysis.logged import fits_of, write_logs
+
+
+def contents(folder):
+    return {path.name: path.read_text("utf-8") for path in folder.iterdir()}
+
+
+def test_a_published_run_reads_the_same_and_has_subjects_only_in_its_splits(tmp_path):
+    run = site_run()
+    publish_tables(run, tmp_path)
+    lines = [sorted(summary_text(one).splitlines()) for one in (run, Run(tmp_path))]
+    assert lines[0] == lines[1]
+    first = contents(tmp_path)
+    assert [name for name, text in first.items() if "s007" in text] == ["splits.csv"]
+    splits = pd.read_csv(tmp_path / "splits.csv", dtype=str).set_index(["split", "part"])
+    for one in run.fits.itertuples():
+        ids = splits.loc[(one.split, "test-ood"), "subject_ids"].split()
+        tested = run.split(one.fit_id).query("part == 'test-ood'")["subject_id"]
+        assert list(map(unquote, ids)) == list(tested)
+    publish_tables(run, tmp_path)
+    assert contents(tmp_path) == first
+
+
+def test_a_grid_can_be_filled_in_parts(tmp_path):
+    cohort, published = weak_cohort(), tmp_path / "published"
+    publish_tables(random_run(), published)
+    publish_tables(fit(tmp_path / "later", cohort, model="svm", seeds="1,2"), published)
+    counts = Run(published).fits.groupby("model").size().to_dict()
+    assert counts == {"confounds": 3, "logistic": 6, "readout": 3, "svm": 2}
+    compared = pd.read_csv(published / "comparisons.csv")
+    assert ((compared["first"].str[:7] == "readout") & (compared["second"] == "svm")).any()
+    bins = pd.read_csv(published / "calibration.csv").query("model == 'confounds'")
+    assert bins["n"].sum() == 3 * 12  # the later run's two fits do not displace these three
+
+
+def test_a_new_fit_replaces_the_one_of_the_same_identity(tmp_path):
+    published = tmp_path / "published"
+    publish_tables(write_logs(tmp_path / "old", fits_of([0.1, 0.2])), published)
+    publish_tables(write_logs(tmp_path / "new", fits_of([0.9], baseline=True)), published)
+    scores = Run(published).scores.query("part == 'test'")
+    assert scores[["fit_id", "auc", "baseline"]].to_numpy().tolist() == [
+        ["new-0", 0.9, False],
+        ["old-1", 0.2, False],
+    ]
+
+
+def test_a_runs_own_folder_is_refused():
+    with pytest.raises(InputError, match="own folder"):
+        publish_tables(site_run(), random_run().out)
