@@ -18,6 +18,7 @@ LEAST_AGREEMENT = 0.05
 #: Two scans whose correlations differ by less than this, as a root mean square, are one scan.
 SAME_SCAN = 0.005
 _ALPHA = 0.05
+_WIDTH = 84
 _MOST_REGIONS = 120  # edges are compared on this many regions, evenly spread
 _FEWEST_EDGES = 10
 _SHORT_MINUTES = 4
@@ -132,7 +133,7 @@ def _wrapped(first: str, text: str, later: str | None = None) -> str:
     indent = " " * len(first) if later is None else later
     return textwrap.fill(
         text,
-        100,
+        _WIDTH,
         initial_indent=first,
         subsequent_indent=indent,
         break_long_words=False,
