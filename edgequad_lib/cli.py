@@ -60,7 +60,7 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         for setting, meaning in {**settings, **switches}.items():
             flags[name].append(flag := "--" + setting.replace("_", "-"))
             sub.add_argument(
-                flag, help=meaning, action="store_true" if setting in switches else None
+                flag, help=meaning, action="store_true" if setting in switches else "store"
             )
         return sub
 

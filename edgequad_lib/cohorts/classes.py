@@ -38,7 +38,7 @@ def with_classes(cohort: Cohort, classes: object = None, positive: object = None
         found = sorted(spelling.values(), key=str.casefold)
         groups = {name: [name] for name in cohort.classes or found if _key(name) in spelling}
     class_of = _class_of(groups, spelling, cohort.name)
-    names = _ordered(groups, positive, ordered, cohort.name)
+    names = _ordered(groups, positive, ordered, cohort)
 
     mapped = labels.map(lambda label: class_of.get(_key(label)))
     reasons = {
@@ -79,8 +79,9 @@ def _class_of(
 
 
 def _ordered(
-    groups: Mapping[str, list[str]], positive: object, ordered: bool, dataset: str
+    groups: Mapping[str, list[str]], positive: object, ordered: bool, cohort: Cohort
 ) -> tuple[str, ...]:
+    dataset = cohort.name
     names = sorted(groups, key=lambda name: _key(name) not in CONTROL_NAMES)
     if len(names) < 2:
         raise InputError(
@@ -93,14 +94,14 @@ def _ordered(
             "is not a diagnosis. Name another label_column, or merge them with classes."
         )
     if positive is None:
-        if len(names) == 2 and not ordered and _key(names[0]) not in CONTROL_NAMES:
+        unclear = not ordered or all(map(_is_number, names))
+        if len(names) == 2 and unclear and _key(names[0]) not in CONTROL_NAMES:
+            known = "".join(f" {note}" for note in cohort.notes if "classes=" in note)
             raise InputError(
                 f"The labels of {dataset} are {names[0]!r} and {names[1]!r}, which does not say "
-                f"who the patients are. Set positive to one of them, or name both, as in "
-                f"classes=control={names[0]},patient={names[1]}."
+                "who the patients are. Set positive to the patients' label, or name both with "
+                f"classes.{known}"
             )
-        if len(names) == 2 and ordered and all(map(_is_number, names)):
-            raise InputError(f"Set positive to the patients' class: {names[0]} or {names[1]}.")
         return tuple(names)
     if len(names) > 2:
         raise InputError(

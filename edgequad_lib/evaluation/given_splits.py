@@ -45,7 +45,7 @@ def read_splits(path: Path, cohort: Cohort, seeds: Sequence[int] | None) -> list
             f"Choose seeds from {some(table['seed'].unique())}, or leave seeds out."
         )
     chosen = table[table["seed"].isin(seeds)] if seeds else table
-    splits = [_split(rows, *key, path) for key, rows in chosen.groupby(["seed", "fold"])]
+    splits = [_split(rows, *key, path=path) for key, rows in chosen.groupby(["seed", "fold"])]
     for split in splits:
         check_training_part(cohort.subjects, split)
     return splits
@@ -71,7 +71,7 @@ def _with_cohort_ids(table: pd.DataFrame, cohort: Cohort, path: Path) -> pd.Data
     return table
 
 
-def _split(rows: pd.DataFrame, seed: int, fold: int, path: Path) -> Split:
+def _split(rows: pd.DataFrame, seed: int, fold: int, *, path: Path) -> Split:
     where = f"{path}, seed {seed}, fold {fold}"
     if len(repeated := rows["subject_id"][rows["subject_id"].duplicated()]):
         raise InputError(f"{where} lists {some(repeated)} twice. A subject belongs to one part.")

@@ -20,7 +20,7 @@ from distributed import Client, Future, LocalCluster, Worker, WorkerPlugin, get_
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.errors import InputError
-from edgequad_lib.experiments.fitting import Outcome, run_job
+from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import Job
 from edgequad_lib.experiments.progress import Progress
 from edgequad_lib.experiments.worker import LOOPBACK
@@ -108,10 +108,9 @@ def run_on_cluster(
     cohorts: Mapping[str, Cohort],
     device: str,
     progress: Progress,
-    *,
     n_workers: int,
     scheduler: str | None,
-) -> Iterator[tuple[Job, Outcome]]:
+) -> Outcomes:
     """Yield each job with its outcome, as they finish."""
     if scheduler is None:
         with local_cluster(n_workers) as (client, workers):
@@ -138,7 +137,7 @@ def _run(
     device: str,
     progress: Progress,
     watch: Callable[[], None],
-) -> Iterator[tuple[Job, Outcome]]:
+) -> Outcomes:
     run, by_id = f"edgequad-{uuid.uuid4().hex}", {job.fit_id: job for job in jobs}
     held = {f"{run}-{job.data}": cohorts[job.data] for job in jobs}
     news: queue.SimpleQueue[Any] = queue.SimpleQueue()  # finished futures, and epochs' logs

@@ -4,7 +4,7 @@ import json
 import platform
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
@@ -35,6 +35,9 @@ class Outcome:
     traceback: str = ""
 
 
+Outcomes = Generator[tuple[Job, Outcome], None, None]
+
+
 def run_job(job: Job, cohort: Cohort, device: str, report: Report | None = None) -> Outcome:
     """Fit, and score each part once. A failure is returned, so that the other fits go on."""
     try:
@@ -62,7 +65,7 @@ def _fit(job: Job, cohort: Cohort, device: str, report: Report | None) -> Outcom
     scores, predictions = [], []
     for checkpoint, selecting in validation.items():
         scored = {"validation": selecting, **{name: part(name) for name in split.tests}}
-        results = {}
+        results: dict[str, tuple[np.ndarray, ...]] = {}
         for name, subjects in scored.items():
             probabilities = predictor.predict_proba(subjects, checkpoint)
             if not np.isfinite(probabilities).all():

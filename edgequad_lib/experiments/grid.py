@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import torch
 
 from edgequad_lib.cohorts.audit import audit
 from edgequad_lib.errors import FitError, InputError
-from edgequad_lib.experiments.fitting import Outcome, run_job
+from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import IDENTITY, Job
 from edgequad_lib.experiments.planning import Plan, make_plan
 from edgequad_lib.experiments.progress import Progress
@@ -90,8 +90,7 @@ def _do(
     if jobs and (scheduler or workers > 1):
         from edgequad_lib.experiments.cluster import run_on_cluster
 
-        where = {"n_workers": workers, "scheduler": scheduler}
-        outcomes: Any = run_on_cluster(jobs, plan.cohorts, device, progress, **where)  # type: ignore[arg-type]
+        outcomes = run_on_cluster(jobs, plan.cohorts, device, progress, workers, scheduler)
     else:
         outcomes = _run_here(jobs, plan, store, device, progress)
     failures, due = [], 0.0
@@ -125,7 +124,7 @@ def _do(
 
 def _run_here(
     jobs: Sequence[Job], plan: Plan, store: Store, device: str, progress: Progress
-) -> Iterator[tuple[Job, Outcome]]:
+) -> Outcomes:
     for job in jobs:
         if store.has(job.fit_id):  # another process has done it meanwhile
             progress.finished(job, Outcome(store.record(job.fit_id) or {}))

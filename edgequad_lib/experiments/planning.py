@@ -104,7 +104,7 @@ def _checked(grid: Settings) -> Settings:
             *(tuning.parse_axes(one["tune"]) if searched else ()),
         ]:
             choose(f"option of {some(source.name for source in sources)}", name, known)
-        lengths = {name: one[name] for name in ("epochs", "patience") if name in one}
+        lengths: Settings = {name: one[name] for name in ("epochs", "patience") if name in one}
         convert_options(lengths, NetworkOptions.__annotations__)
     wanted = grid.get("baselines")
     baselines = is_unset(wanted) or convert("baselines", wanted, bool)
@@ -161,7 +161,8 @@ def _methods(grid: Settings, cohort: Cohort) -> Iterator[tuple[Method, str]]:
     def is_network(source: Source) -> bool:
         return source.address in registry.NETWORKS or isinstance(probe(source, *sizes, {}), Network)
 
-    any_network, budgets = any(map(is_network, grid["model"])), {}
+    any_network = any(map(is_network, grid["model"]))
+    budgets: dict[str, dict[str, int]] = {}
     for one in combinations(grid, METHOD):
         source, network = one["model"], is_network(one["model"])
         types = option_types(source, network)

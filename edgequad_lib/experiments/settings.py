@@ -125,7 +125,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def read_config(path: Path) -> Settings:

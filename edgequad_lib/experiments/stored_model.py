@@ -59,7 +59,7 @@ class StoredModel:
     def load(self, dataset: Location, **settings: Any) -> Cohort:
         """Load new subjects on the model's atlas; the settings are those of ``load_cohort``."""
         atlas = self.configuration["atlas"]
-        own = {"parcels": self.configuration["parcels"], "labelled": False}
+        own: dict[str, Any] = {"parcels": self.configuration["parcels"], "labelled": False}
         if not atlas.startswith("custom"):
             own["atlas"] = atlas
         return load_cohort(dataset, **(own | settings))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import joblib
 import torch
@@ -96,7 +96,7 @@ def find_source(model: object, name: str | None = None) -> Source:
         target = registry.factory(model)
         owner = LinearModel if model in registry.LINEAR else registry.network_class(model)
         return Source(name or model, target, model, str(owner.revision))
-    target = _imported(model) if isinstance(model, str) else model
+    target = _imported(model) if isinstance(model, str) else cast(Any, model)
     if not (callable(target) or _is_estimator(target)):
         raise InputError(
             "model must be a name, package.module:factory, a torch module or its class, "

@@ -84,7 +84,7 @@ def test_a_full_disk_loses_no_finished_fit(room, unbroken, fitted, tmp_path, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        with pytest.raises(InputError, match="No space left on device. Finished fits are kept"):
+        with pytest.raises(InputError, match=r"No space left on device\. Finished fits are kept"):
             benchmark(out=tmp_path, **GRID)
     finished = stamps(tmp_path)
     fitted.clear()
