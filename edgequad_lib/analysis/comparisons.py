@@ -181,5 +181,6 @@ def control_table(run: Run) -> pd.DataFrame:
     for _, group in fits[is_shuffled(fits)].groupby(list(CONFIGURATION), sort=False):
         gap = mean_estimate(group, group["auc"] - 0.5)
         finding = verdict(gap.mean, gap.p)
-        rows.append((group["name"].iloc[0], *(0.5 + np.array(gap[:3])), gap.units, finding))
-    return pd.DataFrame(rows, columns=["name", "auc", "low", "high", "units", "against chance"])
+        rows.append((group["name"].iloc[0], *(0.5 + np.array(gap[:3])), *gap[3:], finding))
+    columns = ["name", "auc", "low", "high", "p", "units", "against chance"]
+    return pd.DataFrame(rows, columns=columns)

@@ -99,8 +99,8 @@ def confusion(run: Run, fit_ids: Iterable[str]) -> Figure:
                 text = f"{counts[row, column]}" + (f"\n{share:.0%}" if counts[row].any() else "")
                 colour = "white" if share > 0.6 else "black"
                 axis.text(column, row, text, ha="center", va="center", color=colour, size="small")
-            slant = {"rotation": 30, "ha": "right"} if len("".join(classes)) > 20 else {}
-            axis.set_xticks(range(len(classes)), classes, **slant)
+            rotation, side = (30, "right") if len("".join(classes)) > 20 else (0, "center")
+            axis.set_xticks(range(len(classes)), classes, rotation=rotation, ha=side)
             axis.set_yticks(range(len(classes)), classes)
             axis.set(xlabel="Predicted class", ylabel="True class", title=wrapped(str(name)))
     return figure

@@ -12,6 +12,7 @@ import pandas as pd
 from edgequad_lib.analysis.configurations import BLANK
 from edgequad_lib.analysis.statistics import Estimate
 
+NOT_RUN = "not run"
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # they would extend a row's \\
@@ -25,6 +26,15 @@ _LATEX = {
     "−": "$-$",
     "–": "--",
 }
+_CSS = (
+    ".edgequad-table{overflow-x:auto;font-size:0.82em;margin:1em 0}"
+    ".edgequad-table table{border-collapse:collapse;margin:0 0 0.5em!important;line-height:1.35}"
+    ".edgequad-table :is(td,th){padding:0.25em 0.55em;text-align:left;vertical-align:top}"
+    ".edgequad-table thead{border-bottom:1px solid}"
+    ".edgequad-table tbody tr:nth-child(even){background:#8881}"
+    ".edgequad-table .figure-cell{white-space:nowrap}"
+    ".edgequad-table .absent{white-space:nowrap;font-style:italic;opacity:0.65}"
+)
 
 
 def latex_text(text: object) -> str:
@@ -83,11 +93,11 @@ class Table:
             for row, level in enumerate(levels)
         ]
         body = ["".join(f"<td>{cell}</td>" for cell in row) for row in self._rows(_html_cell)]
-        head, body = ("".join(f"<tr>{row}</tr>" for row in rows) for rows in (head, body))
+        thead, tbody = ("".join(f"<tr>{row}</tr>" for row in rows) for rows in (head, body))
         return (
-            '<div class="edgequad-table tex2jax_ignore mathjax_ignore" style="overflow-x: auto">'
-            f'<table style="font-size: 0.85em"><thead>{head}</thead><tbody>{body}</tbody></table>'
-            f'<p style="font-size: 0.85em">{html.escape(self.caption)}</p></div>'
+            f'<div class="edgequad-table tex2jax_ignore mathjax_ignore"><style>{_CSS}</style>'
+            f"<table><thead>{thead}</thead><tbody>{tbody}</tbody></table>"
+            f"<p>{html.escape(self.caption)}</p></div>"
         )
 
     _repr_html_ = html
@@ -122,6 +132,8 @@ class Table:
 
 def _html_cell(cell: object) -> str:
     text = html.escape(str(cell))
+    if cell == NOT_RUN:
+        return f'<span class="absent">{text}</span>'
     # A number, with its spread or interval, is not broken across lines.
-    figures = re.fullmatch(r"[-−+\d.,±()<&;lto ]+|not run", text)
-    return f'<span style="white-space: nowrap">{text}</span>' if figures else text
+    figures = re.fullmatch(r"([-−+\d.,±()\[\] ]|to|&lt;|splits?|sites?)+", text)
+    return f'<span class="figure-cell">{text}</span>' if figures else text

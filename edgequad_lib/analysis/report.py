@@ -153,7 +153,7 @@ def _compared(comparisons: pd.DataFrame, fits: pd.DataFrame, basis: str) -> Iter
 
 
 def _overall(run: Run, basis: str) -> Iterator[Section]:
-    block = "It uses only levels that were run in every combination."
+    block = "Only levels that were run in every combination take part."
     if len(ranks := rank_table(run)):
         cells = ranks.assign(auc=ranks["auc"].map(number), rank=ranks["rank"].map("{:.2f}".format))
         cells = _plain(cells).rename(columns={"auc": "mean AUC", "rank": "average rank"})
@@ -162,6 +162,7 @@ def _overall(run: Run, basis: str) -> Iterator[Section]:
     if len(shares := share_table(run)):
         levels = shares["levels"].map(lambda count: number(count, 1, 0))
         cells = _plain(shares.assign(levels=levels, share=shares["share"].map(number)))
+        cells = cells.rename(columns={"share": "share (%)"})
         text = (
             f"{basis} Percent of the sum of squares of test AUC, baselines aside. Interactions "
             f"include the noise of training. {block}"
@@ -211,8 +212,8 @@ def _by_subject(run: Run, basis: str) -> Iterator[Section]:
 
 def _checks(run: Run, basis: str) -> Iterator[Section]:
     if len(control := control_table(run)):
-        limits = control[["auc", "low", "high"]].itertuples(index=False)
-        cells = control[["name"]].assign(AUC=[interval(Estimate(*r, 1, 1), "") for r in limits])
+        limits = control[["auc", "low", "high", "p", "units"]].itertuples(index=False)
+        cells = control[["name"]].assign(AUC=[interval(Estimate(*row), "") for row in limits])
         text = (
             f"{basis} Test AUC in percent, with its 95% interval, after training and selecting on "
             "shuffled labels. An interval above 50 points to a leak."

@@ -54,8 +54,8 @@ def summary_table(run: Run) -> pd.DataFrame:
     scores = [METRIC_NAMES[name] for name in metrics]
     scores += [f"pooled {name}" for name in scores if len(run.pooled)]
     table = pd.DataFrame(rows).reindex(columns=[*index, "fits", *scores]).fillna(BLANK)
-    settings = [name for name in shown if name not in ("dataset", "model")]
-    table[settings] = table[settings].replace(["", "none"], BLANK)
+    optional = [name for name in shown if name not in ("dataset", "model")]
+    table[optional] = table[optional].replace(["", "none"], BLANK)
     return table.set_index(index)
 
 

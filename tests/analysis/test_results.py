@@ -81,7 +81,7 @@ def test_brainoods_gain_on_its_backbone_must_be_detectable(tmp_path, mean, expec
     assert [claim.verdict for claim in claims.unseen_sites(logs)] == ["untested", expected]
 
 
-@pytest.mark.parametrize(("mean", "words"), [(0.8, "beaten by BQN, aal116"), (0.6, "No network")])
+@pytest.mark.parametrize(("mean", "words"), [(0.8, "beaten by BQN on aal116"), (0.6, "no network")])
 def test_the_headline_follows_the_logs(tmp_path, mean, words):
     logs = logs_of(tmp_path, fits_of(near(mean, 1), model="bqn"), fits_of(near(0.7, 2), **TANGENT))
     found = headline(logs)
@@ -91,6 +91,24 @@ def test_the_headline_follows_the_logs(tmp_path, mean, words):
         "BQN",
         "tangent logistic",
     }
+
+
+@pytest.mark.parametrize(("observed", "expected"), [(0.83, "supported"), (0.6, "not supported")])
+def test_calibration_is_judged_on_the_published_bins(tmp_path, observed, expected):
+    atlases = ("aal116", "harvard48")
+    run = write_logs(tmp_path / "grid", *(fits_of([0.7] * 5, atlas=atlas) for atlas in atlases))
+    bins = run.fits.drop_duplicates("atlas").assign(fits=5, n=100, predicted=0.8, observed=observed)
+    bins.to_csv(run.out / "calibration.csv", index=False)
+    assert claims.calibration(Logs(tmp_path)).verdict == expected
+
+
+def test_a_finding_that_holm_discounts_is_still_mentioned(tmp_path):
+    gaps = 0.02 + 0.009 * np.array([-1, -1, 0, 1, 1])  # p = 0.03 alone
+    fits = [fits_of(0.7 + gaps - 0.02 * (m != "bqn"), model=m) for m in ("bqn", "gcn", "gps")]
+    logs = logs_of(tmp_path, *fits, fits_of([0.7] * 5, **TANGENT))
+    finding = questions.networks_finding(questions.networks_against_tangent(logs, "abide"))
+    assert "no network" in finding
+    assert "above zero in 1 and below it in none" in finding
 
 
 @pytest.mark.parametrize(("group", "words"), [(0.7, "per subject."), (0.5, "clusters themselves.")])
@@ -111,7 +129,7 @@ def test_the_factor_with_the_planted_effect_matters_most(tmp_path):
         for seed, s in enumerate(cells)
     ]
     variation = questions.Variation(logs_of(tmp_path, *fits), questions.estimator_grid())
-    assert variation.finding().startswith("The estimator matters most")
+    assert variation.finding().startswith("The estimator accounts for most")
     best, _, gap = variation.gaps["estimator"]
     assert best == "tangent"
     assert gap.low < 0.2 < gap.high

@@ -9,12 +9,10 @@ from edgequad_lib.analysis.canvas import Canvas, panels
 from edgequad_lib.analysis.charts import interval_chart
 from edgequad_lib.analysis.comparisons import paired
 from edgequad_lib.analysis.configurations import BLANK, METRIC_NAMES, counted, span
-from edgequad_lib.analysis.formats import Table, interval, p_value
+from edgequad_lib.analysis.formats import NOT_RUN, Table, interval, p_value
 from edgequad_lib.analysis.methods import listed
 from edgequad_lib.analysis.results.logs import Logs, Setup, name_of, stacked
-from edgequad_lib.analysis.statistics import NO_DIFFERENCE, Estimate, holm, verdict
-
-NOT_RUN = "not run"
+from edgequad_lib.analysis.statistics import NO_DIFFERENCE, TOO_FEW, Estimate, holm, verdict
 
 
 def cohort_line(fits: pd.DataFrame) -> str:
@@ -112,28 +110,33 @@ class Contrasts:
     def sentence(self, subject: str, other: str) -> str:
         """Say where ``subject``, the first of each pair, is detectably above or below ``other``."""
         if not self.estimates:
-            return f"No comparison of {subject} with {other} has been run."
-        share = f" of the {len(self.pairs)} planned" * (len(self.estimates) < len(self.pairs))
-        found = [
-            f"{word} in {len(labels)} ({self._some(labels)})"
-            for word in ("higher", "lower")
-            if (labels := self.having(word))
-        ]
-        text = f"Comparisons run: {len(self.estimates)}{share}."
-        if found:
-            name = METRIC_NAMES[self.metric]
-            text += (
-                f" Against {other}, the {name} of {subject} is detectably {' and '.join(found)}."
-            )
-        if level := len(self.having(NO_DIFFERENCE)):
-            between = "" if found else f" between {subject} and {other}"
-            text += f" There is {NO_DIFFERENCE}{between} in {level}."
-        if single := sum(estimate.units < 2 for estimate in self.estimates.values()):
-            text += f" In {single}, one {self.unit} is too little to tell."
-        return text
+            return "None of these comparisons has been run."
+        name = METRIC_NAMES[self.metric]
+        sentences = [f"Comparisons run: {len(self.estimates)} of {len(self.pairs)}."]
+        for word in ("higher", "lower"):
+            if labels := self.having(word):
+                which = f" ({'; '.join(labels)})" * (len(labels) <= 6)
+                sentences.append(
+                    f"In {len(labels)}{which}, {name} is detectably {word} with {subject} than "
+                    f"with {other}."
+                )
+        if level := self.having(NO_DIFFERENCE):
+            count = "each" if len(level) == len(self.estimates) else len(level)
+            sentences.append(f"In {count} there is {NO_DIFFERENCE} from {other}.")
+        if single := self.having(TOO_FEW):
+            sentences.append(f"In {len(single)}, one {self.unit} is too little to tell.")
+        return " ".join([*sentences, self.uncorrected()]).strip()
 
-    def _some(self, labels: list[str]) -> str:
-        return "; ".join(labels) if len(labels) <= 4 else "see the table"
+    def uncorrected(self) -> str:
+        """Count the intervals that exclude zero, if Holm's correction discounts any of them."""
+        above = sum(estimate.low > 0 for estimate in self.estimates.values())
+        below = sum(estimate.high < 0 for estimate in self.estimates.values())
+        if above + below <= len(self.having("higher") + self.having("lower")):
+            return ""
+        return (
+            "Before the correction for the number of comparisons, the interval lies above zero in "
+            f"{above or 'none'} and below it in {below or 'none'}."
+        )
 
 
 def against(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from edgequad_lib.analysis.configurations import BLANK, counted
-from edgequad_lib.analysis.formats import Table, number
+from edgequad_lib.analysis.formats import NOT_RUN, Table, number
 from edgequad_lib.analysis.methods import listed
-from edgequad_lib.analysis.results.contrasts import NOT_RUN, cohort_line
+from edgequad_lib.analysis.results.contrasts import cohort_line
 from edgequad_lib.analysis.results.logs import PAPER_MODELS, Logs, Setup, name_of, stacked
 
 #: Each column of the profile: its title, its format, and the paper's column.

@@ -58,8 +58,8 @@ def headline(results: Logs | str | os.PathLike[str] | None = None) -> Headline:
     fitting, label = parcel_contrasts(logs)[0], "logistic, ward100"
     if label in fitting.estimates:
         findings["Parcels"] = (
-            "Fitting Ward parcels on the training group, and not per subject, changes the AUC of "
-            f"logistic regression by {fitting.describe(label)}."
+            f"On {cohort_line(fitting.fits)}, fitting Ward parcels on the training group, and not "
+            f"per subject, changes the AUC of logistic regression by {fitting.describe(label)}."
         )
     if not findings:
         return Headline({"No results": "No grid has been run on ABIDE."}, _figure(logs))
@@ -74,7 +74,10 @@ def _figure(logs: Logs) -> Canvas:
     }
     if not (shown := {title: fits for title, fits in shown.items() if len(fits)}):
         return empty_figure("Test AUC on ABIDE")
-    title = f"{cohort_line(stacked(shown.values()))}. Dots: fits; bars: means; dotted: chance."
+    every = stacked(shown.values())
+    title = f"{cohort_line(every)}. Dots: fits; bars: means; dotted: chance."
+    if len(confounds := every[every["model"] == "confounds"]):
+        title += f" Confounds: {confounds['covariates'].iloc[0].replace('+', ', ')}."
     height = max(rows_height(fits["name"]) for fits in shown.values()) + 0.2
     with panels(len(shown), title, height=height) as (figure, axes):
         for axis, (where, fits) in zip(axes, shown.items(), strict=True):
@@ -82,7 +85,7 @@ def _figure(logs: Logs) -> Canvas:
             units = counted(
                 fits.groupby("name").size(), "split" if where == "Seen sites" else "site"
             )
-            axis.set_title(f"{where}\n{fits['atlas'].iloc[0]}, {units}")
+            axis.set_title(f"{where}: {fits['atlas'].iloc[0]}\n{units}")
             for label in axis.get_yticklabels():
                 label.set_fontweight("bold" if label.get_text() == "tangent logistic" else "normal")
     return figure

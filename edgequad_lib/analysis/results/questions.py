@@ -7,9 +7,9 @@ import pandas as pd
 
 from edgequad_lib.analysis.comparisons import SHUFFLED, mean_estimate
 from edgequad_lib.analysis.configurations import BLANK, counted
-from edgequad_lib.analysis.formats import Table, interval, number
+from edgequad_lib.analysis.formats import NOT_RUN, Table, interval, number
 from edgequad_lib.analysis.methods import listed
-from edgequad_lib.analysis.results.contrasts import NOT_RUN, Contrasts, cohort_line
+from edgequad_lib.analysis.results.contrasts import Contrasts, cohort_line
 from edgequad_lib.analysis.results.logs import Logs, Setup, name_of, stacked
 from edgequad_lib.analysis.statistics import (
     ALPHA,
@@ -37,7 +37,7 @@ def networks_against_tangent(logs: Logs, dataset: str, protocol: str = "random")
     ]
     recipes = len({setup.recipe for setup in found}) > 1
     pairs = {
-        f"{s.label()}{f' ({s.recipe})' * recipes}, {s.atlas}": (s, s.baseline())
+        f"{s.label()}{f' ({s.recipe})' * recipes} on {s.atlas}": (s, s.baseline())
         for s in sorted(found)
     }
     return Contrasts(logs, pairs, view="ood" if protocol == "site-holdout" else "test")
@@ -47,20 +47,24 @@ def networks_finding(contrasts: Contrasts) -> str:
     """Say whether any network beats tangent logistic regression, and which comes closest."""
     estimates = {label: e for label, e in contrasts.estimates.items() if e.units > 1}
     if not estimates:
-        return f"Untested: no network has been run on two or more {contrasts.unit}s."
+        return "Untested: no network has been run on enough splits."
     wins, losses = contrasts.having("higher"), contrasts.having("lower")
     best = max(estimates, key=lambda label: estimates[label].mean)
     ahead = sum(estimate.mean > 0 for estimate in estimates.values())
     answer = (
-        f"Tangent logistic regression is detectably beaten by {'; '.join(wins)}."
+        f"tangent logistic regression is detectably beaten by {'; '.join(wins)}"
         if wins
-        else "No network is detectably better than tangent logistic regression."
+        else "no network that has been run is detectably better than tangent logistic regression"
     )
-    return (
-        f"{answer} {cohort_line(contrasts.fits)}: the network has the higher mean AUC in {ahead} "
-        f"of {counted([len(estimates)], 'comparison')}, and is detectably worse in {len(losses)}. "
-        f"The most favourable to a network is {best}, at {contrasts.describe(best)}."
-    )
+    sentences = [
+        f"On {cohort_line(contrasts.fits)}, {answer}.",
+        f"The network's mean AUC is the higher in {ahead or 'none'} of "
+        f"{counted([len(estimates)], 'comparison')}, and detectably the lower in "
+        f"{len(losses) or 'none'}.",
+        contrasts.uncorrected(),
+        f"The best showing is by {best}: a difference of {contrasts.describe(best)}.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def parcel_contrasts(logs: Logs) -> tuple[Contrasts, Contrasts]:
@@ -127,6 +131,7 @@ class Variation:
             )
             for s in setups
         )
+        self.planned = len(setups)
         self.shares, self.block = pd.Series(dtype=float), pd.DataFrame()
         self.gaps: dict[str, tuple[str, str, Estimate]] = {}
         if len(self.fits):
@@ -169,14 +174,17 @@ class Variation:
         if self.shares.empty:
             return "Untested: the fits so far do not cross two of these factors."
         order = self.shares[list(self.gaps)].sort_values(ascending=False)
-        shares = listed(f"the {factor} for {number(s, digits=0)}%" for factor, s in order.items())
+        shares = listed(f"{number(s, digits=0)}% for the {factor}" for factor, s in order.items())
         clear = [f"the {factor}" for factor in order.index if self.gaps[factor][2].low > 0]
-        gaps = f"The widest gap is detectable for {listed(clear)}." if clear else ""
-        return (
-            f"The {order.index[0]} matters most here. Of the variation in AUC, "
-            f"{shares.replace(' for ', ' accounts for ', 1)}. "
-            + (gaps or f"Between any factor's best and worst level there is {NO_DIFFERENCE}.")
-        )
+        sentences = [
+            f"The {order.index[0]} accounts for most among these factors: the shares are {shares}.",
+            f"The best and worst levels differ detectably for {listed(clear)}."
+            if clear
+            else f"Between any factor's best and worst level there is {NO_DIFFERENCE}.",
+        ]
+        if (cells := len(self.block) // self.block["split"].nunique()) < self.planned:
+            sentences.append(f"This rests on {cells} of the {self.planned} planned configurations.")
+        return " ".join(sentences)
 
 
 def control_finding(logs: Logs) -> str:

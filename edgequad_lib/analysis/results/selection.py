@@ -4,8 +4,8 @@ import pandas as pd
 
 from edgequad_lib.analysis.comparisons import mean_estimate, paired
 from edgequad_lib.analysis.configurations import BLANK, counted, mean_sd
-from edgequad_lib.analysis.formats import Table, interval
-from edgequad_lib.analysis.results.contrasts import NOT_RUN, cohort_line
+from edgequad_lib.analysis.formats import NOT_RUN, Table, interval
+from edgequad_lib.analysis.results.contrasts import cohort_line
 from edgequad_lib.analysis.results.logs import Logs, Setup, stacked
 from edgequad_lib.analysis.statistics import verdict
 from edgequad_lib.experiments.settings import combinations, grids_of, read_config
@@ -73,16 +73,18 @@ class Selection:
                 label += f" ({fits['covariates'].iloc[0].replace('+', ', ')})"
             partial = f" [{len(fits)}]" * (len(fits) < self.logs.planned(setup))
             scores = [mean_sd(self.logs.fits(setup, v)["auc"]) for v in ("validation", "test")]
-            times = int((self.chosen["candidate"] == label).sum()) if self.gain else BLANK
+            times = str((self.chosen["candidate"] == label).sum()) if self.gain else BLANK
             rows.append(
                 (label, scores[0], scores[1] + partial, times if setup in self.ready else BLANK)
             )
         chosen = mean_sd(self.chosen["auc"]) if self.gain else NOT_RUN
         rows += [("chosen on validation", BLANK, chosen, BLANK), ("chance", "50.0", "50.0", BLANK)]
         caption = (
-            f"{cohort_line(self.fits)}, on {self.reference.atlas}. Percent; mean ± standard "
-            f"deviation over {self.unit}s. [k] marks a candidate with only k fits."
+            f"{cohort_line(self.fits)}. On {self.reference.atlas}, in percent; mean ± standard "
+            f"deviation over {self.unit}s."
         )
+        if any("[" in row[2] for row in rows):
+            caption += " [k]: only k of them have been run."
         columns = ["candidate", "validation AUC", "test AUC", "times chosen"]
         return Table(pd.DataFrame(rows, columns=columns), caption)
 

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from edgequad_lib.analysis.configurations import BLANK, counted, mean_sd, model_name, span
-from edgequad_lib.analysis.formats import Table, number
-from edgequad_lib.analysis.results.contrasts import NOT_RUN, cohort_line, shared_scores
+from edgequad_lib.analysis.formats import NOT_RUN, Table, number
+from edgequad_lib.analysis.results.contrasts import cohort_line, shared_scores
 from edgequad_lib.analysis.results.logs import Logs, Setup, name_of, stacked
 from edgequad_lib.analysis.statistics import average_ranks
 
@@ -96,6 +96,8 @@ def score_table(
         )
     if any("[" in text for column in cells.values() for text in column):
         caption += " [k]: only k of them have been run, so compare that cell by paired differences."
+    if used and any(column.metric == "accuracy" for column in columns):
+        caption += " Chance accuracy is the share of the cohort's largest class."
     if any(column.reported is not None for column in columns):
         caption += " Reported: the paper's figures, on its own data."
     return Table(table, caption)
@@ -105,6 +107,8 @@ def _chance(logs: Logs, setup: Setup, metric: str) -> str:
     sizes = logs.counts(setup).groupby("label")["n"].sum()
     if metric == "accuracy" and len(sizes):
         return number(sizes.max() / sizes.sum())
+    if metric == "balanced_accuracy" and len(sizes):
+        return number(1 / len(sizes))
     return "50.0" if metric == "auc" else BLANK
 
 
