@@ -1,6 +1,7 @@
 """The ``edgequad`` command. It parses arguments; the library does the work."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 2 for unusable input, and 1 if a fit failed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may be unable to show ± or a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parse(sys.argv[1:] if argv is None else list(argv))
         with warnings.catch_warnings():

@@ -1,12 +1,12 @@
 """Splits that the user supplies, as a table of ``seed, subject_id, part`` and perhaps ``fold``."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.readers.participants import id_key
 from edgequad_lib.cohorts.readers.tables import read_table
 from edgequad_lib.errors import InputError, some
 from edgequad_lib.evaluation.splits import Split, check_training_part
@@ -24,7 +24,7 @@ def read_splits(path: Path, cohort: Cohort, seeds: Sequence[int] | None) -> list
     Ids match with or without ``sub-`` and leading zeros. Subjects whom the cohort excluded, with
     their reason, are passed over; any other id that it lacks is an error.
     """
-    table = read_table(path).rename(columns=lambda name: name.strip().lower()).fillna("")
+    table = read_table(path).rename(columns=lambda name: "_".join(name.lower().split())).fillna("")
     if absent := [name for name in ("seed", "subject_id", "part") if name not in table]:
         raise InputError(
             f"{path} has no column {some(absent)}. "
@@ -51,14 +51,10 @@ def read_splits(path: Path, cohort: Cohort, seeds: Sequence[int] | None) -> list
     return splits
 
 
-def _plain(subject: str) -> str:
-    return re.sub(r"^(sub-)?0*", "", subject.casefold())
-
-
 def _with_cohort_ids(table: pd.DataFrame, cohort: Cohort, path: Path) -> pd.DataFrame:
     known = [*cohort.excluded, *cohort.subjects.index]
-    matches = {_plain(subject): subject for subject in known} | {s: s for s in known}
-    ids = table["subject_id"].map(lambda s: matches.get(s) or matches.get(_plain(s)))
+    exact, spelt = set(known), {id_key(subject): subject for subject in known}
+    ids = table["subject_id"].map(lambda s: s if s in exact else spelt.get(id_key(s)))
     if ids.isna().any():
         raise InputError(
             f"{path} names subjects that {cohort.name} does not have: "

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
-from edgequad_lib.cohorts.loading import Location, load_cohort
+from edgequad_lib.cohorts.loading import BUILT_IN, Location, load_cohort
 from edgequad_lib.errors import InputError, choose, some
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
 from edgequad_lib.experiments.runs import Run
@@ -60,7 +60,7 @@ class StoredModel:
         """Load new subjects on the model's atlas; the settings are those of ``load_cohort``."""
         atlas = self.configuration["atlas"]
         own: dict[str, Any] = {"parcels": self.configuration["parcels"], "labelled": False}
-        if not atlas.startswith("custom"):
+        if dataset in BUILT_IN or not atlas.startswith("custom"):  # else the files say
             own["atlas"] = atlas
         return load_cohort(dataset, **(own | settings))
 
