@@ -1,0 +1,132 @@
+"""Store the ABIDE maps that the interpretation chapters draw: averages over test subjects only.
+
+Usage: python results/abide-maps/compute.py [edgequad] [branch] [brainood]
+
+It reads the fits of the grids abide-atlases and abide-sites, and skips a model that has none.
+"""
+
+import sys
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import spearmanr
+
+from edgequad_lib import connectivity, load_cohort
+from edgequad_lib.analysis.edge_scores import checkpoint_maps, pooled
+from edgequad_lib.analysis.region_maps import regions_of, subjects_of
+from edgequad_lib.analysis.saliency import components, raw_and_refined, saliency, triads
+from edgequad_lib.experiments.runs import Run
+from edgequad_lib.files import runs_folder
+from edgequad_lib.networks.estimators import upper_triangle
+
+HERE = Path(__file__).parent
+STEPS = 16
+
+
+def store(name, table, digits="%.3g"):
+    table.to_csv(HERE / f"{name}.csv", float_format=digits, lineterminator="\n")
+
+
+def find_fits(grid, model, atlas):
+    """Return a run, and its most often fitted configuration of a model at default options."""
+    if not (runs_folder() / grid / "fits.csv").exists():
+        return None, []
+    run = Run(runs_folder() / grid)
+    fits = run.fits.query("model == @model and atlas == @atlas and connectivity == 'pearson'")
+    groups = [group for _, group in fits.groupby(["objective", "recipe", "options"])]
+    return run, max(groups, key=len).set_index("fit_id") if groups else []
+
+
+def describe(run, fits):
+    """Return each fit's settings, with its validation and test AUC under the last checkpoint."""
+    scores = run.scores.query("checkpoint != 'id'").pivot(index="fit_id", columns="part")["auc"]
+    settings = fits[["recipe", "seed", "fold", "n_test"]]
+    return settings.join(scores[["validation", "test"]].add_suffix("_auc"))
+
+
+def agreement(maps):
+    """Return the rank correlation between each pair of fits, for a dict of edge vectors."""
+    return {f"{a} {b}": spearmanr(maps[a], maps[b]).statistic for a, b in combinations(maps, 2)}
+
+
+def edgequad(run, fits):
+    """Store the maps of the fit with the best validation AUC, and how far all fits agree."""
+    cohort, table, maps = load_cohort("abide", atlas="aal116"), describe(run, fits), {}
+    table["shown"] = table.index == table["validation_auc"].idxmax()
+    for fit_id, seed in fits["seed"].items():
+        predictor, test = run.predictor(fit_id), subjects_of(run, fit_id, cohort)
+        found = {of: saliency(predictor, test, of=of, steps=STEPS) for of in ("refined", "input")}
+        parts, edges = components(predictor, test), upper_triangle(connectivity(test))
+        vectors = {of: upper_triangle(one.edges.to_numpy()) for of, one in found.items()}
+        vectors["input_per_spread"] = vectors["input"] / np.abs(edges - edges.mean(0)).mean(0)
+        vectors["gated_sum"] = parts.gated_sum.abs().to_numpy().ravel()
+        for name, vector in vectors.items():
+            maps.setdefault(name, {})[seed] = vector
+        for of, one in found.items():
+            error = one.subjects["attributed"] - one.subjects["change"]
+            table.loc[fit_id, f"{of}_change_sd"] = one.subjects["change"].std()
+            table.loc[fit_id, f"{of}_error_sd"] = error.std()
+        if table.loc[fit_id, "shown"]:
+            for of, one in found.items():
+                store(f"edgequad-saliency-{of}", one.edges / one.edges.max(axis=None), "%.3f")
+            raw, refined = raw_and_refined(predictor, test)
+            store("edgequad-raw", raw, "%.2f")
+            store("edgequad-refined", refined, "%.2f")
+            store("edgequad-factors", parts.v.add_prefix("v").join(parts.u.add_prefix("u")))
+            store("edgequad-weights", pd.Series(parts.weights, name="weight"))
+            store("edgequad-triads", triads(predictor, test))
+            store("edgequad-regions", regions_of(predictor, test))
+    store("edgequad-agreement", pd.DataFrame({name: agreement(m) for name, m in maps.items()}))
+    store("edgequad-fits", table)
+
+
+def branch(run, fits):
+    """Store each fit's largest |alpha|, and the most that alpha = 0 moves a test probability."""
+    cohort, rows = load_cohort("abide", atlas="aal116"), {}
+    for fit_id in fits.index:
+        predictor, test = run.predictor(fit_id), subjects_of(run, fit_id, cohort)
+        network = predictor.network().requires_grad_(False)
+        largest = max(abs(float(block.alpha)) for block in network.blocks)
+        for block in network.blocks:
+            block.alpha.zero_()
+        logits = [network(some).logits for some in torch.tensor(connectivity(test)).split(16)]
+        shifts = torch.cat(logits).softmax(dim=1).numpy() - predictor.predict_proba(test)
+        rows[fit_id] = {"largest_alpha": largest, "largest_shift": np.abs(shifts).max()}
+    store("edgequad-branch", pd.DataFrame(rows).T)
+
+
+def brainood(run, fits):
+    """Store the maps of all folds pooled, and how far the folds agree."""
+    cohort = load_cohort("abide", atlas="harvard48")
+    folds = {fold: checkpoint_maps(run, fit_id, cohort) for fit_id, fold in fits["fold"].items()}
+    for checkpoint, part in next(iter(folds.values())):
+        together = pooled([maps[checkpoint, part] for maps in folds.values()])
+        store(f"brainood-{checkpoint}-{part}", together.scores, "%.3f")
+        store(f"brainood-presence-{part}", together.presence, "%.3f")
+    tested = {f: pooled([m["ood", "test-id"], m["ood", "test-ood"]]) for f, m in folds.items()}
+    common = np.all([upper_triangle(t.presence.to_numpy()) > 0 for t in tested.values()], axis=0)
+    agreements = {
+        name: agreement(
+            {f: upper_triangle(getattr(t, name).to_numpy())[common] for f, t in tested.items()}
+        )
+        for name in ("scores", "presence", "where_present")
+    }
+    store("brainood-agreement", pd.DataFrame(agreements))
+    store("brainood-regions", regions_of(run.predictor(fits.index[0]), cohort))
+    unseen = {fold: maps["ood", "test-ood"].n_subjects for fold, maps in folds.items()}
+    store("brainood-fits", describe(run, fits).assign(n_test_ood=fits["fold"].map(unseen)))
+
+
+if __name__ == "__main__":
+    atlases = ("abide-atlases", "edgequad", "aal116")
+    sites = ("abide-sites", "brainood", "harvard48")
+    sources = {edgequad: atlases, branch: atlases, brainood: sites}
+    for compute, (grid, model, atlas) in sources.items():
+        if compute.__name__ in (sys.argv[1:] or [compute.__name__]):
+            run, fits = find_fits(grid, model, atlas)
+            print(f"{compute.__name__}: {len(fits)} fits in {grid}", flush=True)
+            if len(fits):
+                compute(run, fits)
