@@ -52,7 +52,7 @@ tables.progress_table(logs, ["abide-sites", "abide-brainood-ablations", "abide-l
 # which `edgequad predict` would use.
 #
 # The paper's ABIDE is the release of {cite:t}`xu2023` on Schaefer100. Ours is a smaller,
-# differently preprocessed set on `harvard48`, with folds made by the same rule. Each model uses its
+# differently preprocessed set on `harvard48`, with folds made in the same way. Each model uses its
 # `own` recipe, with early stopping where that is longer than 50 epochs, and one seed, as in the
 # paper. Nothing is tuned. Rows marked "unified" use EdgeQuad's recipe instead.
 #
@@ -81,23 +81,26 @@ columns = [*by_site("brainood-2", dataset="abide"), Column("OOD AUC", "auc", "oo
 score_table(logs, SITES, TABLE_2 | OURS, columns, "Test accuracy, and AUC, on harvard48")
 
 # %% [markdown]
-# A hard site is hard for every model, so we subtract site by site.
+# A hard site is hard for every model, so we subtract site by site, on the unseen sites.
 
 # %% tags=["hide-input"]
-pairs = against(SITES, {**OOD_RIVALS, **models("edgequad", "logistic", "svm")})
-pairs["tangent logistic"] = SITES.baseline(), SITES
 unified = SITES.but(recipe="unified")
-pairs["ERM, both unified"] = unified.but(model="gin"), unified
-pairs["tangent logistic, BrainOOD unified"] = SITES.baseline(), unified
+brainood = max(SITES, unified, key=lambda setup: len(logs.fits(setup)))  # own, if it is as complete
+rivals = {
+    **OOD_RIVALS,
+    "ERM, unified": UNIFIED["ERM, unified"],
+    **models("edgequad", "logistic", "svm"),
+}
+pairs = against(SITES, rivals, brainood) | {"tangent logistic": (SITES.baseline(), brainood)}
 rivalry = Contrasts(logs, pairs, "accuracy", "ood")
-display(rivalry.chart("Model minus BrainOOD, on unseen sites"))
+display(rivalry.chart(f"Model minus BrainOOD, {brainood.recipe} recipe"))
 Markdown(rivalry.sentence("the other model", "BrainOOD"))
 
 # %% [markdown]
 # A dot left of zero favours BrainOOD. The unit is the held-out site, so each interval rests on at
 # most ten numbers, each from a few dozen subjects.
 #
-# The next table repeats four of the models on the larger atlas.
+# The next table repeats some of the models on the larger atlas.
 
 # %% tags=["hide-input"]
 rows = {"ERM": {"model": "gin"}, **models("brainood", "edgequad", "logistic", "svm")}

@@ -78,6 +78,8 @@ def _figure(logs: Logs) -> Canvas:
     title = f"{cohort_line(every)}. Dots: fits; bars: means; dotted: chance."
     if len(confounds := every[every["model"] == "confounds"]):
         title += f" Confounds: {confounds['covariates'].iloc[0].replace('+', ', ')}."
+    if every["name"].str.endswith("]").any():
+        title += " [k]: only k fits have been run."
     height = max(rows_height(fits["name"]) for fits in shown.values()) + 0.2
     with panels(len(shown), title, height=height) as (figure, axes):
         for axis, (where, fits) in zip(axes, shown.items(), strict=True):
@@ -87,7 +89,7 @@ def _figure(logs: Logs) -> Canvas:
             )
             axis.set_title(f"{where}: {fits['atlas'].iloc[0]}\n{units}")
             for label in axis.get_yticklabels():
-                label.set_fontweight("bold" if label.get_text() == "tangent logistic" else "normal")
+                label.set_fontweight("bold" if label.get_text().startswith("tangent") else "normal")
     return figure
 
 
@@ -106,5 +108,9 @@ def _fullest_atlas(logs: Logs, protocol: str, view: str) -> pd.DataFrame:
         usual = "unified" if protocol == "random" else "own"
         methods.sort(key=lambda setup: (len(logs.fits(setup, view)), setup.recipe == usual))
         named = {setup.label(): setup for setup in [*methods, place.baseline()]}
-        options.append(stacked(logs.fits(s, view).assign(name=name) for name, s in named.items()))
+        ran = {name: logs.fits(setup, view) for name, setup in named.items()}
+        partial = {name: f" [{len(f)}]" * (len(f) < logs.planned(place)) for name, f in ran.items()}
+        options.append(
+            stacked(fits.assign(name=name + partial[name]) for name, fits in ran.items())
+        )
     return max(options, key=len)
