@@ -14,10 +14,10 @@
 # A *parcellation* divides the brain into $N$ *regions*, or *parcels*, and each becomes one node of a
 # network. An *atlas* is a parcellation that was drawn once, in a standard space to which every scan is
 # warped. The choice sets the size of the problem, since $N$ regions have $N(N-1)/2$ edges. It also sets
-# what can be seen: whatever differs within a region is averaged away. {cite:t}`edgequad` argue that this
+# what can be seen: whatever differs within a region is averaged away. The EdgeQuad paper {cite:p}`edgequad` argues that this
 # choice can matter as much as the choice of model.
 #
-# These are the five parcellations of their Table 8, and two more in which ABIDE is distributed.
+# These are the five parcellations of its Table 8, and two more in which ABIDE is distributed.
 #
 # | `atlas` | Regions | Boundaries come from | In Table 8 |
 # |---|---|---|---|
@@ -55,7 +55,7 @@ use_style()
 # {cite:t}`yeo2011` that covers most of the region.
 
 # %%
-region_table("aal116").iloc[[0, 34, 42, 76]].set_index("name")
+region_table("aal116").iloc[[0, 34, 42, 76]].set_index("name").rename_axis(None)
 
 # %% [markdown]
 # nilearn's *glass brain* projects the centres onto three planes: from the side, from behind and from above.
@@ -203,7 +203,7 @@ glue("atlases_fixed200", float(table.loc[200, "Fixed atlas"]), display=False)
 # regions, so homogeneity compares parcellations of one size only. {cite:t}`arslan2018` compare real
 # parcellations on this and other measures.
 #
-# {cite:t}`edgequad` report scores near chance on ABIDE with `ward100` and `kmeans100`, and put that down to
+# The EdgeQuad paper reports scores near chance on ABIDE with `ward100` and `kmeans100`, and puts that down to
 # incoherent parcels. In the simulator clustered parcels are the more coherent ones.
 # [A later chapter](parcels.ipynb) reproduces the collapse from another cause.
 #

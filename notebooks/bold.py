@@ -92,7 +92,7 @@ assert abs(pearson(signals + artefact)[0, 1] - (r + q) / (1 + q)) < 0.01
 # %% [markdown]
 # ## Removing a confound
 #
-# Suppose that the columns of $M \in \mathbb R^{T \times m}$ measure the confounds at each of $T$ volumes,
+# Suppose that the columns of $M$ measure the confounds at each of $T$ volumes,
 # and that one column is constant. *Confound regression* keeps the part of the signals
 # $B \in \mathbb R^{T \times N}$ that least squares cannot explain from them:
 #
@@ -191,8 +191,8 @@ glue("bold_auc_motion", float(roc_auc_score(cohort.labels, restlessness)), displ
 
 # %% [markdown]
 # With no difference between the brains, the classifier reaches an AUC of {glue:text}`bold_auc_raw:.2f`,
-# against {glue:text}`bold_auc_still:.2f` on the same subjects without motion, which is chance and the
-# scatter of cross-validation. Cleaning does not cure this:
+# against {glue:text}`bold_auc_still:.2f` on the same subjects without motion. Cleaning brings the edges
+# nearer to the truth, except for global signal regression, which shifts them all down. But it does not stop the classifier:
 # the AUC is {glue:text}`bold_auc_regressed:.2f` after regression, {glue:text}`bold_auc_scrubbed:.2f` after
 # scrubbing and {glue:text}`bold_auc_global:.2f` after global signal regression. Mean displacement alone,
 # with no brain data at all, scores {glue:text}`bold_auc_motion:.2f`.

@@ -45,6 +45,7 @@ from edgequad_lib.experiments.runs import Run
 from edgequad_lib.networks.estimators import upper_triangle
 
 use_style()
+pd.set_option("display.max_colwidth", None)
 
 # %% [markdown]
 # ## Two checkpoints and two test sets
@@ -203,13 +204,13 @@ table.round(2)
 # The scores rank planted edges with an AUC of {glue:text}`edge_scores_scores_recovery:.2f`. Presence reaches
 # {glue:text}`edge_scores_presence_recovery:.2f` without any model, because the planted edges are stronger in patients. The
 # learned factor reaches {glue:text}`edge_scores_where_present_recovery:.2f`, with a stability of
-# {glue:text}`edge_scores_where_present_stability:.2f`. So the scorer may have learned something of the truth, which the mean
-# score buries. On this small atlas only {glue:text}`edge_scores_planted` of the {glue:text}`edge_scores_edges` edges are
+# {glue:text}`edge_scores_where_present_stability:.2f`. So the scorer may have learned something of the truth. But on this
+# small atlas only {glue:text}`edge_scores_planted` of the {glue:text}`edge_scores_edges` edges are
 # planted, so these figures are rough.
 #
 # ## On ABIDE
 #
-# The maps below are real. They pool the folds of BrainOOD on `harvard48` in the results, and were averaged over test
+# The maps below are real. They pool the finished folds of BrainOOD on `harvard48` in the results, and were averaged over test
 # subjects by `results/abide-maps/compute.py`. The paper uses Schaefer's atlas, so its regions are not ours. The networks
 # are those of {cite:t}`yeo2011`: visual (VIS), somatomotor (SMN), dorsal and ventral attention (DAN, VAN), limbic (LN),
 # frontoparietal (FPCN) and default (DMN).
@@ -259,8 +260,8 @@ if available:
     )
 
 # %% [markdown]
-# To the extent that scores follow presence, the highest connections are the brain's strongest correlations, and say
-# nothing about autism.
+# To the extent that scores follow presence, the highest connections are the brain's strongest correlations, which need
+# have nothing to do with autism.
 #
 # ## Summary
 #

@@ -132,7 +132,7 @@ assert np.abs(library["tangent"][trains].mean(axis=0)).max() < 1e-3
 #
 # ## Side by side
 #
-# We draw the subject who moved least under each estimator. Above each panel is the test AUC of a logistic regression on
+# We draw each estimator's matrix for the subject who moved least. Above each panel is the test AUC of a logistic regression on
 # those edges, trained on one half of the cohort and tested on the other.
 
 # %% tags=["hide-input"]
@@ -158,7 +158,7 @@ fig.suptitle("Simulated data: one subject, diagonal hidden; AUC on 100 test subj
 plt.show()
 
 # %% [markdown]
-# The first three are nearly the same picture, with the simulator's networks as blocks on the diagonal.
+# The first three are nearly the same picture, with the simulator's networks as faint blocks on the diagonal.
 # Partial correlation thins the blocks out. The tangent embedding has none, since they are part of the
 # reference, and looks like noise. Yet the classifier scores {glue:text}`estimators_auc_tangent:.2f` on it
 # and {glue:text}`estimators_auc_pearson:.2f` on Pearson's matrix. One split of simulated data proves little,
@@ -217,7 +217,7 @@ ax.legend(ncols=3, loc="lower center")
 plt.show()
 
 # %% [markdown]
-# In windows of 20 volumes the correlation ranges over {glue:text}`estimators_range_20:.1f`, in slow waves
+# In windows of 20 volumes the correlation spans a range of {glue:text}`estimators_range_20:.1f`, in slow waves
 # that look like states. All of it is sampling error, smoothed by the overlap of the windows. A claim of
 # dynamics needs a comparison with such a constant process. The library computes static connectivity only.
 #

@@ -9,11 +9,12 @@
 # %% [markdown]
 # # Why parcels fitted per subject do not line up
 #
-# On ABIDE, {cite:t}`edgequad` report an AUC above 0.70 for EdgeQuad on three fixed atlases, and below 0.54 on
-# `ward100` and `kmeans100`. Nearly all their baselines fall with it. What is lost?
+# On ABIDE, the EdgeQuad paper {cite:p}`edgequad` reports an AUC above 0.70 for its model on three fixed atlases, and below 0.54 on
+# `ward100` and `kmeans100`. Nearly all its baselines fall with it. What is lost?
 #
-# The paper's answer is that clustering gives noisy, incoherent parcels. Its Table 8 suggests another: the
-# voxels are clustered *for each subject*. Clustering returns a set of parcels, and the numbers that it gives
+# The paper's answer is that clustering gives noisy, incoherent parcels. Its Table 8 suggests another, where it
+# says that $k$-means clusters the voxels *for each subject*.
+# Clustering returns a set of parcels, and the numbers that it gives
 # them mean nothing. Region 7 may then lie at the front of one brain and at the back of the next. A model
 # with a weight for edge (7, 12) applies it to a different connection in every subject.
 #

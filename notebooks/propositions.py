@@ -11,7 +11,7 @@
 #
 # What can the quadratic branch compute, and how far can a small change of its input move it?
 #
-# {cite:t}`edgequad` answer with four Propositions about the map
+# The EdgeQuad paper {cite:p}`edgequad` answers with four Propositions about the map
 #
 # $$Q = \operatorname{Quad}(X, C') = \big( (X V^\top) \odot (C' X U^\top) \big)\, W_o ,$$
 #
@@ -191,14 +191,16 @@ assert reached(everything.triu(-1).tril(1)) == 5 * N  # three rows of X, which r
 # ```
 #
 # ```{prf:proof}
-# 1. By {eq}`propositions-forms`, $R_t$ is a sum of $k$ matrices of rank 1. Conversely, the singular value
-#    decomposition writes any matrix of rank at most $k$ so, with its singular values as column $t$ of $W_o$.
-# 2. The same equation says that $R = \sum_p w_p \otimes v_p \otimes u_p$, where $w_p$ is row $p$ of $W_o$, and the rows
-#    are free. Every $R_t$ lies in the span of the $k$ matrices $v_p u_p^\top$. The matrices $R_t = e_t e_t^\top$ have
-#    rank 1 and span $d > k$ dimensions.
-# 3. A zero row of $W_o$ adds a component that changes nothing. Scaling $v_p$ and $u_p$ to unit length leaves $3d - 2$
-#    parameters for each component, and a smooth image of fewer than $d^3$ parameters cannot fill $\mathbb R^{d^3}$. One
-#    component for each pair $v = e_a$, $u = e_b$ gives any $R$.
+# *Part 1.* By {eq}`propositions-forms`, $R_t$ is a sum of $k$ matrices of rank 1. Conversely, the singular value
+# decomposition writes any matrix of rank at most $k$ so, with its singular values as column $t$ of $W_o$.
+#
+# *Part 2.* The same equation says that $R = \sum_p w_p \otimes v_p \otimes u_p$, where $w_p$ is row $p$ of $W_o$, and the rows
+# are free. Every $R_t$ lies in the span of the $k$ matrices $v_p u_p^\top$. The matrices $R_t = e_t e_t^\top$ have
+# rank 1 and span $d > k$ dimensions.
+#
+# *Part 3.* A zero row of $W_o$ adds a component that changes nothing. Scaling $v_p$ and $u_p$ to unit length leaves $3d - 2$
+# parameters for each component, and a smooth image of fewer than $d^3$ parameters cannot fill $\mathbb R^{d^3}$. One
+# component for each pair $v = e_a$, $u = e_b$ gives any $R$.
 # ```
 #
 # We check the forms, then the converse for one feature, then the two dimensions that the second part compares.
@@ -230,7 +232,8 @@ glue("propositions_dense", least_dense_rank(116), display=False)
 # ```
 #
 # $Q$ is cubic in the weights and quadratic in $X$, while this bound is quadratic and linear in them, so large
-# weights or features must break it. The paper's appendix derives a different bound, $P\,(2 \rho m a + m^2 b)$ with
+# weights or features must break it. The paper's appendix, which repeats the statement of Proposition 3 at this
+# point, derives a different bound, $P\,(2 \rho m a + m^2 b)$ with
 # $P = \lVert U \rVert_2 \lVert V \rVert_2 \lVert W_o \rVert_2$, by dropping terms of higher order. Take every size, every
 # weight and $C'$ to be 1, so that $Q = x^2$, and move $x$ from 2 to 3. The output moves by 5, and the two bounds are 2
 # and 4.
@@ -240,7 +243,7 @@ one = torch.ones(1, 1)
 stability(layer_with(one, one, one), 2 * one, one, nodes_step=one, affinity_step=0 * one)
 
 # %% [markdown]
-# The last figure is the bound that keeps all terms.
+# The last number is the bound that keeps all terms.
 #
 # ```{prf:proposition} Stability, corrected
 # :label: edgequad-stability
@@ -344,7 +347,7 @@ assert matrix_norm(edge_affinity(torch.randn(500, N, N)), 2).max() <= 1
 #    If $X$ has degree $n$, the next has $2n + 1$. From $n = 1$ that gives $3, 7, 15, \dots, 2^{L+1} - 1$.
 #    ```
 #
-# 2. Show that the appendix's bound is exact in this sense: it holds for steps of any size, provided that $X$ and
+# 2. Show that the appendix's bound holds for steps of any size, provided that $X$ and
 #    $\tilde X$ *both* have norm at most $m$.
 #
 #    ```{dropdown} Solution

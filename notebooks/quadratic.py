@@ -237,7 +237,7 @@ table.map("{:,}".format)
 #
 # ## Options
 #
-# Options are written as in `options="rank=8,gate=false"`. The table is read from the class.
+# Options are written as in `options="rank=8,gate=false"`. The defaults below are read from the class.
 
 # %% tags=["hide-input"]
 meanings = {
@@ -266,7 +266,7 @@ assert set(meanings) == set(defaults)
 options = pd.DataFrame(
     {"Default": {n: str(v).lower() for n, v in defaults.items()}, "Meaning": meanings}
 )
-options.style.set_properties(**{"text-align": "left"})
+options.style.set_properties(**{"text-align": "left", "padding-left": "1em"})
 
 # %% [markdown]
 # `absolute` and `positive` replace $S$ by $|S|$ or by its positive part. `feature` does without $C'$, and uses

@@ -11,7 +11,7 @@
 #
 # A trained network says "patient". Which connections made it say so, and can we believe the answer?
 #
-# Figures 4 to 7 of {cite:t}`edgequad` give four views of a trained EdgeQuad. The library computes each from any
+# Figures 4 to 7 of the EdgeQuad paper {cite:p}`edgequad` give four views of a trained EdgeQuad. The library computes each from any
 # stored fit. On real data nobody knows the right answer, and almost any map of the brain suggests a story. So we
 # begin with simulated subjects, whose classes differ in a few known edges, and only then turn to ABIDE.
 
@@ -79,7 +79,8 @@ for node, weight in zip(*np.polynomial.legendre.leggauss(16), strict=True):
 ours = (credit + credit.mT).abs().mean(dim=0).fill_diagonal_(0)
 theirs = saliency(predictor, few, of="input", steps=16)
 np.testing.assert_allclose(ours, theirs.edges, atol=1e-2 * float(ours.max()))
-np.testing.assert_allclose(credit.sum(dim=(1, 2)), theirs.subjects["change"], atol=0.3)
+change = theirs.subjects["change"]
+np.testing.assert_allclose(credit.sum(dim=(1, 2)), change, atol=0.1 * change.abs().max())
 
 # %% [markdown]
 # Two choices remain. The paper takes $z$ to be the refined connectivity $C'$, with the node features held fixed.
@@ -90,9 +91,8 @@ np.testing.assert_allclose(credit.sum(dim=(1, 2)), theirs.subjects["change"], at
 
 # %%
 with torch.no_grad():
-    nodes, refined = network.refine(z)
-    dimmed = network.propagate(nodes, [0.01 * one for one in refined])
-    torch.testing.assert_close(dimmed, network.propagate(nodes, refined))
+    refined = network.refine(z)[1][0]
+    torch.testing.assert_close(network.affinity_of(0.01 * refined), network.affinity_of(refined))
 
 # %% [markdown]
 # ## Edge and region saliency (Figure 4)
@@ -134,7 +134,7 @@ glue("saliency_planted", int(planted.sum() // 2), display=False)
 glue("saliency_edges", len(upper_triangle(planted)), display=False)
 
 # %% [markdown]
-# The fits are good classifiers, with a mean test AUC of {glue:text}`saliency_auc:.2f`. Saliency of the input
+# The fits have a mean test AUC of {glue:text}`saliency_auc:.2f`. Saliency of the input
 # (right) lights up planted edges. Saliency of $C'$ (left) shows stripes along a few regions instead.
 #
 # Each panel has its own scale, which hides the larger difference. `Saliency.subjects` holds the amount that was
@@ -159,7 +159,7 @@ glue("saliency_shift", max(shifts), display=False)
 # No test subject's probability moves by more than {glue:text}`saliency_shift:.2g`. Keep that in mind for the next two
 # figures, which look inside this branch.
 #
-# ## Components of the quadratic branch (Figure 5)
+# ## Rank-one components (Figure 5)
 #
 # By [Proposition 3](propositions.ipynb), the branch mixes $k$ matrices $v_p u_p^\top$ of rank one. Entry $(a, b)$
 # weighs a region's edge to $a$ times its neighbours' edges to $b$. The paper also shows a "gated sum" without a
@@ -278,8 +278,10 @@ folder.cleanup()
 # {glue:text}`saliency_refined_hits:.1f` hits and the gated sum {glue:text}`saliency_gated_hits:.1f`, and their
 # stabilities are {glue:text}`saliency_refined_stability:.2f` and {glue:text}`saliency_gated_stability:.2f`.
 #
-# Stability needs care too. The seeds share many subjects, and by {eq}`saliency-integral` an edge that varies more
-# gets more credit from any network. The spread alone has a stability of {glue:text}`saliency_spread_stability:.2f`.
+# Two cautions apply to the input's map as well. By {eq}`saliency-integral` an edge that varies more gets more credit
+# from any network, and planted edges vary more: the spread alone has a recovery of
+# {glue:text}`saliency_spread_recovery:.2f`, with {glue:text}`saliency_spread_hits:.1f` hits. And the map's stability is only
+# {glue:text}`saliency_input_stability:.2f`, although the seeds share many subjects. Below the few highest edges, its order is noise.
 #
 # This test is narrow. The planted effect is linear in the edges, so the network has no need of its quadratic
 # branch, and training was short.
@@ -324,7 +326,7 @@ if available:
     draw_refinement(read("raw"), read("refined"), regions, caption)
 
 # %% [markdown]
-# Before reading anatomy into them, we repeat the two checks that need no ground truth.
+# Before reading anatomy into them, we repeat the checks that need no ground truth.
 
 # %% tags=["hide-input"]
 if available:
@@ -347,7 +349,8 @@ if available:
 # ## Summary
 #
 # - Integrated Gradients shares out a change in the prediction. Check how large that change is before reading the map.
-# - On simulated data, saliency of the input finds the planted edges. Saliency of $C'$ and the gated sum do not.
+# - On simulated data, saliency of the input finds planted edges, though no better than a simple test. Saliency of $C'$ and the gated sum do not.
+# - In the fits examined here, the quadratic branch can be switched off with almost no change in the predictions.
 # - Compare a map across seeds, and with controls that involve no network.
 #
 # ## Exercises

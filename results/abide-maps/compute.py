@@ -31,7 +31,7 @@ def store(name, table, digits="%.3g"):
 
 
 def find_fits(grid, model, atlas):
-    """Return a run, and its most often fitted configuration of a model at default options."""
+    """Return a run, and the fits of whichever configuration of a model has the most."""
     if not (runs_folder() / grid / "fits.csv").exists():
         return None, []
     run = Run(runs_folder() / grid)
