@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from edgequad_lib import InputError, connectivity
 from edgequad_lib.analysis.edge_scores import checkpoint_maps, edge_scores, pooled
 from edgequad_lib.analysis.region_maps import subjects_of
-from tests.analysis.fitted import PLANTED, fit, planted_cohort
+from tests.analysis.interpreted import PLANTED, fit, planted_cohort
 
 COHORT = planted_cohort()
 

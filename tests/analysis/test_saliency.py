@@ -8,7 +8,7 @@ from edgequad_lib import InputError, connectivity
 from edgequad_lib.analysis.region_maps import subjects_of, top_connections
 from edgequad_lib.analysis.saliency import components, raw_and_refined, saliency, triads
 from edgequad_lib.models.edgequad import region_order
-from tests.analysis.fitted import NAMES, PLANTED, fit, planted_cohort, reversed_regions
+from tests.analysis.interpreted import NAMES, PLANTED, fit, planted_cohort, reversed_regions
 
 COHORT = planted_cohort()
 FEW = COHORT.select(COHORT.subjects.index[:4])
