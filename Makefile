@@ -37,6 +37,7 @@ results: $(INSTALLED)
 	$(if $(GRID),,$(error Name a folder of results/, as in: make results GRID=abide-atlases))
 	$(BIN)edgequad benchmark results/$(GRID)/config.yml --out runs/$(GRID)
 	$(BIN)edgequad report runs/$(GRID) --publish results/$(GRID)
+	$(BIN)python results/headline.py
 
 speed: $(INSTALLED)
 	$(BIN)edgequad profile --device cpu --out results/speed/profile.csv

@@ -9,10 +9,15 @@ execute:
   stderr_output: error
 bibtex_bibfiles:
   - book/references/papers.bib
+  - book/references/baselines.bib
+  - book/references/ood.bib
+  - book/references/book.bib
+  - book/references/analysis.bib
 parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
 sphinx:
   recursive_update: true
+  local_extensions: {fresh_runs: book/extensions}
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
@@ -25,3 +30,7 @@ sphinx:
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true
     nb_merge_streams: true
+    autodoc_typehints: none
+    add_module_names: false
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false

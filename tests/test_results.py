@@ -8,6 +8,7 @@ import pytest
 from scipy.io import savemat
 
 from edgequad_lib import benchmark, train
+from edgequad_lib.analysis.results.headline import headline
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.experiments.runs import Run
 
@@ -74,3 +75,8 @@ def test_the_configs_without_data_run_on_simulated_cohorts(
     quick = {"model": "readout", "epochs": 1, "atlas": "schaefer100", "seeds": 42}
     benchmark(config, grids=[quick], baselines=False, workers=1, **quiet)
     assert set(Run(tmp_path).fits["n_classes"]) == n_classes
+
+
+def test_the_readme_gives_the_findings_of_the_logs():
+    readme = (RESULTS.parent / "README.md").read_text(encoding="utf-8")
+    assert headline(RESULTS).markdown() in readme, "Run python results/headline.py"

@@ -124,7 +124,7 @@ class Learner:
         options = {**self.method.options, **candidate}
         own = sorted((name, v) for name, v in options.items() if name in source.option_types)
         model = repr((source.name, source.revision, own)).encode()
-        series: Sequence[np.ndarray | None] = inputs.series or [None] * len(batch)
+        series = [None] * len(batch) if inputs.series is None else list(inputs.series)
         rows = [
             _derived(network, model, *pair) for pair in zip(batch.matrices, series, strict=True)
         ]

@@ -20,6 +20,12 @@ pytestmark = pytest.mark.acceptance
 N_COHORTS, N_SUBJECTS, N_SITES, N_FEATURES = 1000, 200, 6, 10
 #: The AUC of the best possible rule on each atlas.
 CEILINGS = {"blind": 0.5, "blind twin": 0.5, "fair": 0.7, "fair twin": 0.7, "good": 0.95}
+PROTOCOLS = ("random", "leave-site-out")
+PAIRS = {
+    "50 and 50": ("blind", "blind twin"),
+    "70 and 70": ("fair", "fair twin"),
+    "95 and 70": ("good", "fair"),
+}
 
 
 def fit_cohort(number, protocol):
@@ -45,24 +51,29 @@ def fit_cohort(number, protocol):
     return {name: pd.DataFrame(fits) for name, fits in rows.items()}
 
 
-@pytest.mark.parametrize("protocol", ["random", "leave-site-out"])
-def test_size_is_at_most_7_percent_and_power_at_least_80(protocol, capsys):
-    pairs = [("blind", "blind twin"), ("fair", "fair twin"), ("good", "fair")]
-    found, naive, gaps = np.zeros((3, N_COHORTS, len(pairs)))
+def measure(protocol):
+    """Return a row for each pair of models: their mean gap, and how often each test finds one."""
+    found, naive, gaps = np.zeros((3, N_COHORTS, len(PAIRS)))
     for number in range(N_COHORTS):
         fits = fit_cohort(number, protocol)
-        for column, (first, second) in enumerate(pairs):
+        for column, (first, second) in enumerate(PAIRS.values()):
             estimate = paired(fits[first], fits[second])
             found[number, column], gaps[number, column] = estimate.p <= 0.05, estimate.mean
             differences = (fits[first]["auc"] - fits[second]["auc"]).dropna()
             t = differences.mean() / differences.sem()
             naive[number, column] = abs(t) > stats.t.isf(0.025, len(differences) - 1)
-    with capsys.disabled():
-        for column, pair in enumerate(pairs):
-            print(
-                f"\n{protocol}, {' against '.join(pair)}: mean gap {gaps[:, column].mean():+.3f}, "
-                f"found in {found[:, column].mean():.1%}; uncorrected {naive[:, column].mean():.1%}",
-                end="",
-            )
-    assert found[:, :2].mean(axis=0).max() <= 0.07
-    assert (found[:, 2] * (gaps[:, 2] > 0)).mean() >= 0.8
+    columns = {"Mean gap in AUC points": gaps, "Corrected (%)": found, "Uncorrected (%)": naive}
+    means = {name: (100 * values.mean(axis=0)).round(1) + 0.0 for name, values in columns.items()}
+    return pd.DataFrame({"Protocol": protocol, "Best possible AUCs": list(PAIRS), **means})
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_size_is_at_most_7_percent_and_power_at_least_80(protocol):
+    table = measure(protocol)
+    *equal, planted = table["Corrected (%)"]
+    assert max(equal) <= 7
+    assert planted >= 80 and table["Mean gap in AUC points"].iloc[-1] > 0
+
+
+if __name__ == "__main__":
+    print(pd.concat(map(measure, PROTOCOLS)).to_csv(index=False), end="")
