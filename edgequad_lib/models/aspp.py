@@ -6,9 +6,14 @@ channel axis, with each weight repeated for each of them. Subjects never mix: th
 the ordinary layer.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from edgequad_lib.models.convolutions import convolve, on_narrow_cpu
 
 DILATIONS = (1, 2, 4)
 _LANES = 16
@@ -21,7 +26,19 @@ def fold(matrices: Tensor) -> Tensor:
 
 def unfold(image: Tensor) -> Tensor:
     """Undo ``fold``."""
-    return image.squeeze(0).contiguous()
+    return _Unfold.apply(image)
+
+
+class _Unfold(torch.autograd.Function):
+    """Folds the gradient too: the kernels behind it are slow on tensors of mixed layouts."""
+
+    @staticmethod
+    def forward(ctx: Any, image: Tensor) -> Tensor:
+        return image.squeeze(0).clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return fold(grad)
 
 
 def symmetrise(matrices: Tensor) -> Tensor:
@@ -32,7 +49,7 @@ def symmetrise(matrices: Tensor) -> Tensor:
 def hollow_symmetric(matrices: Tensor) -> Tensor:
     """Average matrices with their transposes, and set the diagonal to 0."""
     halves = matrices.new_full(matrices.shape[-2:], 0.5).fill_diagonal_(0)
-    return (matrices + matrices.mT) * halves
+    return (matrices + matrices.mT).mul_(halves)
 
 
 class Convolution(nn.Module):
@@ -50,9 +67,16 @@ class Convolution(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         weights = self.weight.chunk(len(parts), dim=1)
         n_subjects = parts[0].shape[1] // weights[0].shape[1]
-        image = self._convolve(parts[0], weights[0], n_subjects)
-        for part, weight in zip(parts[1:], weights[1:], strict=True):
-            image = image + self._convolve(part, weight, n_subjects)
+        if self.weight.shape[-1] == 1:
+            image = _mix(parts, weights, n_subjects)
+        else:
+            each = [
+                convolve(part, _block_diagonal(weight, n_subjects), self.dilation)
+                for part, weight in zip(parts, weights, strict=True)
+            ]
+            # A lone subject comes back channels first, where torch's batch_norm can return a wrong
+            # gradient.
+            image = sum(each[1:], each[0]).contiguous(memory_format=torch.channels_last)
         scale, shift = self.norm.weight.repeat(n_subjects), self.norm.bias.repeat(n_subjects)
         if self.norm.num_groups == self.norm.num_channels:
             # For a single image this is the same normalisation, by a faster kernel.
@@ -62,22 +86,31 @@ class Convolution(nn.Module):
         # GELU's fast kernel needs the axes in the order in which they lie in memory.
         return F.gelu(image.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
-    def _convolve(self, image: Tensor, weight: Tensor, n_subjects: int) -> Tensor:
-        if weight.numel() == 1:
-            return image * weight.view(())
-        # One-channel layers run depthwise. Others fill the lanes with a block-diagonal weight.
-        most = 1 if len(weight) == 1 else max(1, _LANES // len(weight))
-        together = next(size for size in range(most, 0, -1) if n_subjects % size == 0)
-        own = torch.eye(together, dtype=weight.dtype, device=weight.device)
-        blocks = torch.einsum("st,oihw->sotihw", own, weight).flatten(2, 3).flatten(0, 1)
-        if weight.shape[-1] == 1:
-            pixels = image.permute(0, 2, 3, 1)
-            mixed = pixels.reshape(-1, blocks.shape[1]) @ blocks.flatten(1).T
-            return mixed.view(*pixels.shape[:3], -1).permute(0, 3, 1, 2)
-        groups, reach = n_subjects // together, self.dilation * (weight.shape[-1] // 2)
-        return F.conv2d(
-            image, blocks.repeat(groups, 1, 1, 1), None, 1, reach, self.dilation, groups
-        )
+
+def _mix(parts: Sequence[Tensor], weights: Sequence[Tensor], n_subjects: int) -> Tensor:
+    """Sum the 1×1 convolutions of several folded images, in one buffer."""
+    mixed = None
+    for part, weight in zip(parts, weights, strict=True):
+        blocks = _block_diagonal(weight, n_subjects).flatten(1).T
+        pixels = part.permute(0, 2, 3, 1).reshape(-1, len(blocks))
+        if mixed is None:
+            mixed = pixels * blocks.view(()) if blocks.numel() == 1 else pixels @ blocks
+        elif blocks.numel() == 1:
+            mixed.addcmul_(pixels, blocks.view(()))
+        else:
+            mixed.addmm_(pixels, blocks)
+    assert mixed is not None
+    return mixed.view(1, *parts[0].shape[2:], -1).permute(0, 3, 1, 2)
+
+
+def _block_diagonal(weight: Tensor, n_subjects: int) -> Tensor:
+    """Repeat a weight for as many subjects as fill the lanes. One-channel layers run depthwise."""
+    most = 1 if len(weight) == 1 else max(1, _LANES // len(weight))
+    copies = next(size for size in range(most, 0, -1) if n_subjects % size == 0)
+    if copies == 1:
+        return weight
+    own = torch.eye(copies, dtype=weight.dtype, device=weight.device)
+    return (own.view(copies, 1, copies, 1, 1, 1) * weight[:, None]).flatten(2, 3).flatten(0, 1)
 
 
 class ASPP(nn.Module):
@@ -104,9 +137,14 @@ class EdgeImageEncoder(nn.Module):
 
     def forward(self, matrices: Tensor) -> Tensor:
         """Map (n_subjects, N, N) connectivity to (n_subjects, N, N) node features."""
-        n_subjects, n_regions, _ = matrices.shape
-        image = self.aspp(self.stem(fold(hollow_symmetric(matrices)))).squeeze(0).permute(1, 2, 0)
-        # A region is described by the mean of its row and its column.
-        pooled = (image.sum(dim=0) + image.sum(dim=1)) / (2 * n_regions)
-        nodes = pooled.view(n_regions, n_subjects, -1).transpose(0, 1)
+        # Without AVX-512, a convolution of several groups is slower than one for each group.
+        size = max(1, _LANES // len(self.stem.weight)) if on_narrow_cpu(matrices) else len(matrices)
+        nodes = torch.cat([self._pooled(some) for some in hollow_symmetric(matrices).split(size)])
         return hollow_symmetric(self.to_nodes(nodes) + matrices)
+
+    def _pooled(self, matrices: Tensor) -> Tensor:
+        """Describe each region by the mean of its row and its column, in each channel."""
+        n_subjects, n_regions, _ = matrices.shape
+        image = self.aspp(self.stem(fold(matrices))).squeeze(0).permute(1, 2, 0)
+        pooled = (image.sum(dim=0) + image.sum(dim=1)) / (2 * n_regions)
+        return pooled.view(n_regions, n_subjects, -1).transpose(0, 1)

@@ -12,7 +12,13 @@ from edgequad_lib.errors import InputError
 from edgequad_lib.models.aspp import ASPP, EdgeImageEncoder, fold, unfold
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.models.layers import Activation, ClusterReadout, perceptron
-from edgequad_lib.models.quadratic import Affinity, Block, FeatureAffinity, edge_affinity
+from edgequad_lib.models.quadratic import (
+    Affinity,
+    Block,
+    FeatureAffinity,
+    affinity_factors,
+    edge_affinity,
+)
 from edgequad_lib.options import Count, Rate, Whole
 
 Ordering = Literal["identity", "random", "reverse", "block-swap", "circular"]
@@ -133,7 +139,11 @@ class EdgeQuad(Network):
     def propagate(self, nodes: Tensor, refined: Sequence[Tensor]) -> Tensor:
         """Run the blocks and the readout on what ``refine`` returned."""
         for block, connectivity in zip(self.blocks, refined, strict=True):
-            nodes = block(nodes, self.affinity_of(connectivity))
+            if self.rank and self.affinity != "feature":
+                factors = affinity_factors(connectivity, self.affinity, self.degree_norm)
+                nodes = block(nodes, *factors)
+            else:
+                nodes = block(nodes, self.affinity_of(connectivity))
         return self.readout(nodes if self.pooling == "cluster" else nodes.mean(dim=1))
 
 

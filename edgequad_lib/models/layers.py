@@ -1,7 +1,7 @@
 """Small layers that many networks share."""
 
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -39,6 +39,30 @@ class Dropout(nn.Dropout):
 
     def forward(self, input: Tensor) -> Tensor:
         return input * dropout_mask(input, self.p) if self.training and self.p else input
+
+
+class RMSNorm(nn.RMSNorm):
+    """``torch.nn.RMSNorm`` over the last axis, in fewer passes than torch takes on a CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _UnitMeanSquare.apply(x, self.eps) * self.weight if x.is_cpu else super().forward(x)
+
+
+class _UnitMeanSquare(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, eps: float) -> Tensor:
+        lengths = torch.linalg.vector_norm(rows, dim=-1, keepdim=True)
+        scale = lengths.square_().div_(rows.shape[-1]).add_(eps).rsqrt_()
+        normed = rows * scale
+        ctx.save_for_backward(normed, scale)
+        return normed
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        normed, scale = ctx.saved_tensors
+        along = (grad * normed).mean(dim=-1, keepdim=True)
+        return torch.addcmul(grad, normed, along, value=-1).mul_(scale), None
 
 
 def perceptron(*widths: int, activation: Activation, dropout: float = 0.0) -> nn.Sequential:

@@ -17,10 +17,16 @@ _SMALLEST = 2_000_000
 
 
 @cache
+def has_avx512() -> bool:
+    """Tell whether torch runs its AVX-512 kernels on this CPU."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+@cache
 def _has_onednn() -> bool:
     return (
         torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and has_avx512()
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     )
 

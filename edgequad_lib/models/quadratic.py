@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from edgequad_lib.models.aspp import hollow_symmetric, symmetrise
-from edgequad_lib.models.layers import Activation, Dropout, dropout_mask, make_activation
+from edgequad_lib.models.layers import Activation, Dropout, RMSNorm, dropout_mask, make_activation
 from edgequad_lib.models.products import Linear, linear
 
 Affinity = Literal["signed", "absolute", "positive", "feature"]
@@ -21,15 +21,22 @@ def edge_affinity(refined: Tensor, kind: Affinity = "signed", normalise: bool = 
     D^(-1/2) S D^(-1/2), where D holds the absolute row sums. The spectral norm is then at most 1.
     The signed affinity without normalisation is C′ as it stands.
     """
+    matrix, scale = affinity_factors(refined, kind, normalise)
+    return matrix if scale is None else matrix * (scale @ scale.mT)
+
+
+def affinity_factors(
+    refined: Tensor, kind: Affinity, normalise: bool
+) -> tuple[Tensor, Tensor | None]:
+    """Return ``edge_affinity`` as S and, if it is normalised, the diagonal of D^(-1/2)."""
     if kind == "signed" and not normalise:
-        return refined
+        return refined, None
     matrix = symmetrise(refined)
     if kind != "signed":
         matrix = matrix.abs() if kind == "absolute" else matrix.relu()
     if not normalise:
-        return matrix
-    scale = matrix.abs().sum(dim=-1, keepdim=True).clamp(min=DEGREE_FLOOR).rsqrt()
-    return matrix * (scale @ scale.mT)
+        return matrix, None
+    return matrix, matrix.abs().sum(dim=-1, keepdim=True).clamp(min=DEGREE_FLOOR).rsqrt()
 
 
 class FeatureAffinity(nn.Module):
@@ -64,9 +71,14 @@ class Quadratic(nn.Module):
     def forward(self, nodes: Tensor, affinity: Tensor) -> Tensor:
         return self.products(nodes, affinity) @ self.out
 
-    def products(self, nodes: Tensor, affinity: Tensor) -> Tensor:
-        """Return the (..., N, rank) products. C′ (X Uᵀ) is width / rank times cheaper to form."""
-        return (nodes @ self.v.T) * (affinity @ (nodes @ self.u.T))
+    def products(self, nodes: Tensor, affinity: Tensor, scale: Tensor | None = None) -> Tensor:
+        """Return the (..., N, rank) products. C′ (X Uᵀ) is width / rank times cheaper to form.
+
+        ``scale``, of shape (..., N, 1), multiplies the rows and the columns of C′.
+        """
+        both = nodes @ torch.cat([self.v, self.u]).T
+        own, sent = (both if scale is None else both * scale).chunk(2, dim=-1)
+        return own * (affinity @ sent)
 
 
 class Block(nn.Module):
@@ -86,7 +98,7 @@ class Block(nn.Module):
         drop_path: float,
     ) -> None:
         super().__init__()
-        self.norm = nn.RMSNorm(width, eps=1e-6)
+        self.norm = RMSNorm(width, eps=1e-6)
         self.linear = Linear(width, width)
         self.quadratic = Quadratic(width, rank) if rank else None
         if rank:
@@ -99,18 +111,21 @@ class Block(nn.Module):
         self.dropout = Dropout(dropout)
         self.drop_path = drop_path
 
-    def forward(self, nodes: Tensor, affinity: Tensor | None) -> Tensor:
+    def forward(
+        self, nodes: Tensor, affinity: Tensor | None, scale: Tensor | None = None
+    ) -> Tensor:
         """Update (n_subjects, N, N) features, which stay symmetric with a zero diagonal."""
         normed = self.norm(nodes)
         update = self.linear(normed)
         if self.quadratic is not None and affinity is not None:
-            products = self.quadratic.products(normed, affinity)
+            products = self.quadratic.products(normed, affinity, scale)
             update = update + products @ (self.alpha * self.quadratic.out)
         if self.gate is not None:
             update = self.gates(normed) * update
         update = self.dropout(self.activation(update))
         if self.training and self.drop_path:
-            update = update * dropout_mask(update[:, :1, :1], self.drop_path)
+            kept = dropout_mask(update[:, :1, :1], self.drop_path)
+            return hollow_symmetric(nodes.addcmul(update, kept))
         return hollow_symmetric(nodes + update)
 
     def gates(self, normed: Tensor) -> Tensor:

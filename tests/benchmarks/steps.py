@@ -35,8 +35,11 @@ def seconds(work):
     return time.process_time() - started
 
 
-def measure(names=NETWORKS, rounds=5):
-    """Median CPU time at batch 16 and 116 regions, on one thread and simulated subjects."""
+def measure(names=NETWORKS, rounds=5, budget=8):
+    """Median CPU time at batch 16 and 116 regions, on one thread and simulated subjects.
+
+    After a warm-up, a model gets ``rounds``, and more until ``budget`` seconds are spent.
+    """
     cohort, rows = Simulation(16).cohort("aal116"), []
     for name in names:
         with repeatable(0):
@@ -44,7 +47,11 @@ def measure(names=NETWORKS, rounds=5):
             network = source.build(116, 2, {"module_steps": 2})
             batch = training_batch(network, cohort)
             steps = plain_step(name, network, batch), training_step(Method(source), network, batch)
-            times = [[seconds(step) for step in steps] for _ in range(1 + rounds)][1:]
+            for step in steps:
+                step()
+            times = []
+            while len(times) < rounds or sum(map(sum, times)) < budget:
+                times.append([seconds(step) for step in steps])
         plain, tuned = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
         rows.append({"model": name, "plain_ms": plain, "tuned_ms": tuned, "ratio": plain / tuned})
     return pd.DataFrame(rows).round(2)

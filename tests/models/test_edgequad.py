@@ -44,12 +44,19 @@ def batch(n_subjects, n_regions=11):
 
 
 @pytest.mark.parametrize("options", VARIANTS)
-@pytest.mark.parametrize("n_subjects", [5, 8])  # folded singly, and in fours
+@pytest.mark.parametrize("n_subjects", [1, 5, 8])  # alone, folded singly, and in fours
 def test_the_fast_layers_equal_the_plain_equations(options, n_subjects):
     network = build(options, drop_path=0)
     for weight in network.parameters():  # away from the start, where alpha and the biases are 0
         weight.data += 0.1 * torch.randn_like(weight)
     assert_same(network, plain(network), batch(n_subjects))
+
+
+@pytest.mark.parametrize("avx512", [True, False])
+@pytest.mark.parametrize("options", ["", "cnn_width=10"])
+def test_they_do_so_on_either_kind_of_cpu(avx512, options, monkeypatch):
+    monkeypatch.setattr("edgequad_lib.models.convolutions.has_avx512", lambda: avx512)
+    test_the_fast_layers_equal_the_plain_equations(options, 8)
 
 
 def test_they_do_so_in_single_precision_at_full_size():
