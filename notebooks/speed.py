@@ -13,7 +13,8 @@
 # library's layers than the equations written out in standard ones, and how large a cohort fits?
 #
 # The tables are read from `results/speed`, which `make speed` writes. They were measured on two
-# cores of an AMD EPYC with AVX-512, with nothing else running. Trust the ratios more than the times.
+# virtual cores of an AMD EPYC (Zen 3), which has AVX2 but no AVX-512. The host is shared, so ratios
+# move by up to a fifth from run to run, and times by more.
 
 # %% tags=["parameters"]
 results = None  # a folder that holds speed/; by default the repository's results/
@@ -42,7 +43,7 @@ def logged(name):
 # Each network has a plain transcription in `tests/models/plain`, made of standard torch and PyG
 # layers. The tests hold the two equal in values and gradients. Here they take turns on one batch of
 # 16 simulated subjects with 116 regions, on one thread. A step is the forward pass, the backward
-# pass and Adam's update, and the times are medians of five.
+# pass and Adam's update, and the times are medians of five or more.
 
 # %% tags=["hide-input"]
 steps = pd.read_csv(folder / "steps.csv").sort_values("tuned_ms")
@@ -60,7 +61,8 @@ axes.set(xscale="log", xlabel="CPU time of one step (ms), on simulated subjects"
 # - Graphs this dense are faster as batched matrices than as lists of edges.
 # - A product is regrouped so that its thin side comes first, as in $(C'X)U^\top = C'(XU^\top)$.
 # - EdgeQuad's convolutions have too few channels to fill a CPU's vector registers, so the subjects
-#   of a batch are laid side by side as channels.
+#   of a batch are laid side by side as channels. Without AVX-512, their weight gradient is one
+#   matrix product for each tap.
 # - Dropout masks take four entries from each random word, and Adam runs fused.
 # - On CPUs with AVX-512, large products go through oneDNN. Elsewhere the models that are mostly
 #   products, such as `bnt` and `alter`, gain less.

@@ -1,10 +1,12 @@
 """Time and memory of one fit as a simulated cohort grows. ``edgequad`` trains for one epoch."""
 
 import json
+import re
 import resource
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pandas as pd
 
@@ -15,15 +17,20 @@ from edgequad_lib.experiments.runs import Run
 SIZES = [(870, 116), (8700, 116), (870, 400)]
 
 
+def peak_bytes():
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, ru_maxrss starts from the parent's peak.
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def fit(model, n_subjects, n_regions):
     cohort = load_cohort(atlas=f"custom{n_regions}", data_options=f"n_subjects={n_subjects}")
     settings = {"dataset": cohort, "model": model, "seeds": 42, "epochs": 1, "baselines": False}
     with tempfile.TemporaryDirectory() as out:
         train(device="cpu", out=out, progress=False, **settings)
         seconds = Run(out).fits["cpu_seconds"].item()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = peak_bytes()
     estimate = make_plan(settings).peak_memory()
     return {"seconds": seconds, "peak_gb": peak / 1e9, "estimated_gb": estimate / 1e9}
 

@@ -54,7 +54,7 @@ def headline(results: Logs | str | os.PathLike[str] | None = None) -> Headline:
         )
     for title, protocol in (("Seen sites", "random"), ("Unseen sites", "site-holdout")):
         if (contrasts := networks_against_tangent(logs, "abide", protocol)).estimates:
-            findings[title] = networks_finding(contrasts)
+            findings[title] = networks_finding(contrasts, brief=True)
     fitting, label = parcel_contrasts(logs)[0], "logistic, ward100"
     if label in fitting.estimates:
         findings["Parcels"] = (

@@ -43,14 +43,17 @@ def networks_against_tangent(logs: Logs, dataset: str, protocol: str = "random")
     return Contrasts(logs, pairs, view="ood" if protocol == "site-holdout" else "test")
 
 
-def networks_finding(contrasts: Contrasts) -> str:
-    """Say whether any network beats tangent logistic regression, and which comes closest."""
+def networks_finding(contrasts: Contrasts, *, brief: bool = False) -> str:
+    """Say whether any network beats tangent logistic regression, and which comes closest.
+
+    ``brief`` leaves out how many networks lose detectably.
+    """
     estimates = {label: e for label, e in contrasts.estimates.items() if e.units > 1}
     if not estimates:
         return "Untested: no network has been run on enough splits."
     wins, losses = contrasts.having("higher"), contrasts.having("lower")
     best = max(estimates, key=lambda label: estimates[label].mean)
-    ahead = sum(estimate.mean > 0 for estimate in estimates.values())
+    behind = sum(estimate.mean < 0 for estimate in estimates.values())
     answer = (
         f"tangent logistic regression is detectably beaten by {'; '.join(wins)}"
         if wins
@@ -58,11 +61,11 @@ def networks_finding(contrasts: Contrasts) -> str:
     )
     sentences = [
         f"On {cohort_line(contrasts.fits)}, {answer}.",
-        f"The network's mean AUC is the higher in {ahead or 'none'} of "
-        f"{counted([len(estimates)], 'comparison')}, and detectably the lower in "
-        f"{len(losses) or 'none'}.",
-        contrasts.uncorrected(),
-        f"The best showing is by {best}: a difference of {contrasts.describe(best)}.",
+        f"The network has the lower mean AUC in {behind} of "
+        f"{counted([len(estimates)], 'comparison')}"
+        + ("." if brief else f", detectably so in {len(losses) or 'none'}."),
+        "" if brief else contrasts.uncorrected(),
+        f"The best is {best}, with a difference of {contrasts.describe(best)}.",
     ]
     return " ".join(filter(None, sentences))
 
