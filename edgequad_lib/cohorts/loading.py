@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from edgequad_lib.cohorts.abide import load_abide
 from edgequad_lib.cohorts.classes import with_classes
 from edgequad_lib.cohorts.cohort import Cohort
@@ -78,10 +80,12 @@ def load_cohort(
     options = parse_options(data_options, "data_options")
     limits = check_options(options_for(_without_flat, options), _without_flat)
     options = {key: value for key, value in options.items() if key not in limits}
-    cohorts = [
-        _without_flat(_load(dataset, one, parcels, table, options, labelled), **limits)
-        for one in _atlases(atlas)
-    ]
+    # Rounding depends on the number of threads, and a fit's id on every bit of its data.
+    with threadpool_limits(1):
+        cohorts = [
+            _without_flat(_load(dataset, one, parcels, table, options, labelled), **limits)
+            for one in _atlases(atlas)
+        ]
     cohort = cohorts[0] if len(cohorts) == 1 else _joined(cohorts)
     if labelled:
         cohort = with_classes(cohort, classes, positive)

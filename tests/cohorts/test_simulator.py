@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_ind
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from edgequad_lib import InputError, connectivity, load_cohort, train
 from edgequad_lib.cohorts.simulator import Simulation
@@ -61,3 +62,11 @@ def test_it_is_always_called_simulated():
 def test_a_cohort_too_large_for_memory_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"about 69,600\.0 GB"):
         load_cohort(data_options="n_subjects=1000000000")
+
+
+def test_the_cohort_does_not_depend_on_the_number_of_threads():
+    def series(threads):
+        with threadpool_limits(threads):
+            return np.concatenate(load_cohort(data_options="n_subjects=4").series)
+
+    np.testing.assert_array_equal(series(1), series(2))
