@@ -17,7 +17,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
 sphinx:
   recursive_update: true
-  local_extensions: {fresh_runs: book/extensions}
+  local_extensions: {kernels: book/extensions}
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
