@@ -27,10 +27,13 @@ sphinx:
   config:
     bibtex_reference_style: author_year
     html_theme_options: {navbar_persistent: []}
+    html_static_path: [book/static]
+    html_css_files: [book.css]
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true
     nb_merge_streams: true
     autodoc_typehints: none
     add_module_names: false
     napoleon_use_ivar: true
+    napoleon_use_param: false
     napoleon_use_rtype: false

@@ -22,13 +22,13 @@ parts:
       - file: notebooks/linear
       - file: notebooks/message_passing
       - file: notebooks/convolution_and_quadratic
-      - file: notebooks/transformers
+      - file: notebooks/graph_transformers
       - file: notebooks/pooling_and_contrast
   - caption: Unseen sites
     chapters:
       - file: notebooks/site_shift
       - file: notebooks/objectives
-      - file: notebooks/bottleneck
+      - file: notebooks/information_bottleneck
       - file: notebooks/subgraphs
       - file: notebooks/brainood
   - caption: Training and fair evaluation

@@ -129,7 +129,7 @@ H = model.encoder(masked, identity + A)
 # %% [markdown]
 # ## Part 2: reconstruction through a high-pass network
 #
-# [Theorem 4.1](bottleneck.ipynb) says that an extractor cannot find what its embedding has lost, and
+# [Theorem 4.1](information_bottleneck.ipynb) says that an extractor cannot find what its embedding has lost, and
 # summing over neighbours does lose something. If $A q = \lambda q$, then a GIN layer's $I + A$
 # multiplies the pattern $q$ by $1 + \lambda$. Patterns on which neighbours agree have a large
 # $\lambda$. Patterns on which they differ have a negative one. A *high-pass* layer uses $I - A$.

@@ -47,9 +47,9 @@ C, N = matrices[0], 48
 # {cite:t}`kawahara2017` give their *edge-to-edge* filter that shape. For an image $X$ with channels $m$,
 # output channel $o$ is
 #
-# $$Y_{oij} = \phi\big(r_{oi} + s_{oj}\big), \qquad
+# $$\begin{gathered} Y_{oij} = \phi\big(r_{oi} + s_{oj}\big), \\
 # r_{oi} = \sum_{m,k} R_{omk} X_{mik} + b_o, \qquad
-# s_{oj} = \sum_{m,k} S_{omk} X_{mkj} + b'_o ,$$ (edge-to-edge)
+# s_{oj} = \sum_{m,k} S_{omk} X_{mkj} + b'_o , \end{gathered}$$ (edge-to-edge)
 #
 # where $R$ and $S$ are learned, and $\phi$ is a leaky ReLU of slope 0.33. The code follows the indices.
 

@@ -139,7 +139,7 @@ left.legend(loc="center right", bbox_to_anchor=(1, 0.7))
 right.plot(np.flatnonzero(~planted), w[~planted], ".", color="0.7", markersize=3, label="other")
 right.plot(np.flatnonzero(planted), w[planted], "^", color="C3", label="planted")
 right.set(xlabel="Edge", ylabel=r"Weight at $\gamma = 1$")
-right.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 0.97))
+right.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=True)
 fig.suptitle(f"Simulated data: {len(fitted)} training and {len(held)} held-out subjects")
 plt.show()
 

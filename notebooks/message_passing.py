@@ -302,7 +302,7 @@ glue("messages_weights", count_weights(GCN(116, 2)), display=False)
 #    ```{dropdown} Solution
 #    The leaky ReLU and the exponential are increasing, so $\alpha_{ij} > \alpha_{ik}$ exactly when
 #    $a'^\top z_j > a'^\top z_k$. That does not involve $i$. The attention of a
-#    [transformer](transformers.ipynb) uses a product of the two nodes' vectors, and has no such limit.
+#    [transformer](graph_transformers.ipynb) uses a product of the two nodes' vectors, and has no such limit.
 #    ```
 #
 # 3. Can any of the three layers tell a ring of six nodes from two separate triangles, if all nodes have

@@ -33,7 +33,9 @@ folder = Path(results or next(p for p in ("results", "../results") if Path(p).is
 
 
 def logged(name):
-    table = pd.read_csv(folder / f"{name}.csv").rename(columns=lambda c: c.replace("_", " "))
+    table = pd.read_csv(folder / f"{name}.csv")
+    units = {"_s$": " (s)", "_gb$": " (GB)", "_": " "}
+    table.columns = table.columns.to_series().replace(units, regex=True)
     return table.style.hide().format(precision=2)
 
 
@@ -55,6 +57,9 @@ sns.scatterplot(long, x="ms", y="model", hue="layers", style="layers", s=45, ax=
 for row in steps.itertuples():
     axes.text(1.15 * max(row.plain_ms, row.tuned_ms), row.model, f"{row.ratio:.1f}×", va="center")
 axes.set(xscale="log", xlabel="CPU time of one step (ms), on simulated subjects", ylabel="Model")
+axes.set_xlim(right=2 * steps["plain_ms"].max())
+plt.show()
+
 # %% [markdown]
 # The number beside each pair is the ratio. The gains have a few sources.
 #

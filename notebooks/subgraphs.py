@@ -140,7 +140,7 @@ plt.show()
 # %% [markdown]
 # At a low temperature the weight is nearly 0 or 1. At $\tau = 1$, the published value, an edge with
 # $z = 0$ gets a uniformly random weight, and the only way to make an edge dependable is to raise its
-# score. The [bottleneck loss](bottleneck.ipynb) charges for that, by pulling every $p_{uv}$ towards
+# score. The [bottleneck loss](information_bottleneck.ipynb) charges for that, by pulling every $p_{uv}$ towards
 # a prior. The prior starts at 0.9 and falls in steps to 0.5.
 #
 # ## `gmt`: a random choice

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jupytext
@@ -61,6 +63,18 @@ def test_a_notebook_matches_its_script_and_holds_no_output(name):
 
     assert content(notebook) == content(script), "Run make notebooks"
     assert not any(cell.get("outputs") for cell in notebook.cells)
+
+
+def test_no_chapter_stands_in_for_a_package():
+    """Kernels run in notebooks/, where pandas looks for `bottleneck` and PyG for `transformers`."""
+    code = (
+        "import sys, types; asked = set();"
+        "sys.meta_path.insert(0, types.SimpleNamespace(find_spec=lambda n, *_: asked.add(n)));"
+        "import captum.attr, distributed, nilearn.plotting, seaborn, torch_geometric; print(*asked)"
+    )
+    asked = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "bottleneck" in asked
+    assert not asked & set(NOTEBOOKS)
 
 
 def test_every_page_is_in_the_table_of_contents():

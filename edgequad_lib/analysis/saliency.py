@@ -54,7 +54,8 @@ class Components:
 
     Attributes
     ----------
-    v, u : DataFrame of shape (n_regions, rank)
+    v : DataFrame of shape (n_regions, rank)
+    u : DataFrame of shape (n_regions, rank)
         Component p is v_p u_pᵀ. Its entry (a, b) weighs a region's own edge to a times its
         neighbours' edges to b.
     weights : ndarray of shape (rank,)

@@ -42,7 +42,7 @@ class Run:
 
     @cached_property
     def fits(self) -> pd.DataFrame:
-        """A row for each fit, baselines included: its settings, split, sizes and timing."""
+        """Each fit's settings, split, sizes and timing, baselines included."""
         return self._table("fits")
 
     @cached_property

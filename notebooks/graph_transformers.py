@@ -153,9 +153,9 @@ glue("transformers_settled", int(settled.int().argmax()), display=False)
 # {cite:t}`rampasek2022` give a general recipe: encode each node's position, then let a message-passing layer
 # and an attention layer work in parallel. With BN for batch normalisation, a layer is
 #
-# $$U = \operatorname{BN}\big(H + \operatorname{GCN}(H)\big)
-# + \operatorname{BN}\big(H + \operatorname{SelfAttention}(H)\big), \qquad
-# H \leftarrow \operatorname{BN}\big(U + \operatorname{FFN}(U)\big).$$
+# $$\begin{aligned} U &= \operatorname{BN}\big(H + \operatorname{GCN}(H)\big)
+# + \operatorname{BN}\big(H + \operatorname{SelfAttention}(H)\big), \\
+# H &\leftarrow \operatorname{BN}\big(U + \operatorname{FFN}(U)\big). \end{aligned}$$
 #
 # `gps` has three, on the graph of connections above 0.3. Half of its 64 features start as a linear map of a
 # region's profile, and half as one of its first eight return probabilities. It ends, as `gcn` does, in a
