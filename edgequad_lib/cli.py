@@ -151,7 +151,9 @@ def _predict(folder: str, out: str | None = None, **settings: Any) -> None:
         print(table, end="")
     else:
         write_atomically(Path(out), table)
-        print(f"{model} applied to {cohort}. The probabilities are in {out}.")
+        fits = "{model} on {dataset}, {atlas}".format_map(model.configuration)
+        subjects = f"{cohort.name} (n = {len(cohort)})"
+        print(f"Applied the fits of {fits} to {subjects}. The probabilities are in {out}.")
 
 
 def _report(folder: str, publish: str | None = None) -> None:
