@@ -109,7 +109,8 @@ Markdown(crossed.finding())
 # %% [markdown]
 # A share belongs to the levels that were tried: add a useless model, and the model's share grows.
 # So here is the same sum for the paper's kind of grid, with Pearson input only, more models, and
-# clusters fitted per subject among the atlases.
+# clusters fitted per subject among the atlases. The sum needs a complete block, so an atlas or a
+# model with missing fits drops out. If the clusters do, the atlas's share leaves out their collapse.
 
 # %% tags=["hide-input"]
 places = [Setup(atlas="aal116"), Setup(atlas="harvard48")]
