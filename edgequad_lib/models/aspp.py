@@ -55,7 +55,7 @@ def hollow_symmetric(matrices: Tensor) -> Tensor:
 class Convolution(nn.Module):
     """A convolution without bias, group normalisation and GELU, on a folded image.
 
-    The input may come as several tensors, which stand for their concatenation along channels.
+    A 1×1 layer may take several tensors, which stand for their concatenation along channels.
     """
 
     def __init__(self, n_in: int, n_out: int, size: int, dilation: int = 1) -> None:
@@ -70,13 +70,11 @@ class Convolution(nn.Module):
         if self.weight.shape[-1] == 1:
             image = _mix(parts, weights, n_subjects)
         else:
-            each = [
-                convolve(part, _block_diagonal(weight, n_subjects), self.dilation)
-                for part, weight in zip(parts, weights, strict=True)
-            ]
+            (part,) = parts
+            image = convolve(part, _block_diagonal(self.weight, n_subjects), self.dilation)
             # A lone subject comes back channels first, where torch's batch_norm can return a wrong
             # gradient.
-            image = sum(each[1:], each[0]).contiguous(memory_format=torch.channels_last)
+            image = image.contiguous(memory_format=torch.channels_last)
         scale, shift = self.norm.weight.repeat(n_subjects), self.norm.bias.repeat(n_subjects)
         if self.norm.num_groups == self.norm.num_channels:
             # For a single image this is the same normalisation, by a faster kernel.

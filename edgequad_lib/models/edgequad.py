@@ -143,7 +143,7 @@ class EdgeQuad(Network):
                 factors = affinity_factors(connectivity, self.affinity, self.degree_norm)
                 nodes = block(nodes, *factors)
             else:
-                nodes = block(nodes, self.affinity_of(connectivity))
+                nodes = block(nodes, connectivity)
         return self.readout(nodes if self.pooling == "cluster" else nodes.mean(dim=1))
 
 
