@@ -11,7 +11,7 @@ else
   INSTALLED := $(ENV)/installed
 endif
 
-.PHONY: train test lint pytest book acceptance results speed notebooks
+.PHONY: train test lint pytest book acceptance results remaining speed notebooks
 
 train: $(INSTALLED)
 	mkdir -p runs
@@ -33,10 +33,11 @@ book: $(INSTALLED)
 acceptance: $(INSTALLED)
 	$(BIN)pytest -m acceptance -s $(ARGS) </dev/null
 
-results: $(INSTALLED)
-	$(if $(GRID),,$(error Name a folder of results/, as in: make results GRID=abide-atlases))
-	$(BIN)edgequad benchmark results/$(GRID)/config.yml --out runs/$(GRID)
-	$(BIN)edgequad report runs/$(GRID) --publish results/$(GRID)
+remaining: SKIP_LOGGED = --skip results/$(GRID)
+results remaining: $(INSTALLED)
+	$(if $(GRID),,$(error Name a folder of results/, as in: make $@ GRID=abide-atlases))
+	$(BIN)edgequad benchmark results/$(GRID)/config.yml --out runs/$(GRID) $(SKIP_LOGGED) $(ARGS)
+	test ! -f runs/$(GRID)/fits.csv || $(BIN)edgequad report runs/$(GRID) --publish results/$(GRID)
 	$(BIN)python results/headline.py
 
 speed: $(INSTALLED)

@@ -147,6 +147,7 @@ def benchmark(
     config: Location | Mapping[str, Any] | None = None,
     *,
     dry_run: bool = False,
+    skip: Location | None = None,
     progress: Verbosity = True,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -161,6 +162,9 @@ def benchmark(
         defaults. Each model takes the options and objectives that apply to it.
     dry_run : bool
         Check everything, fit nothing, and return a row per fit that says whether it is ``done``.
+    skip : path, optional
+        Another run's ``out``, or a published copy. A configuration that has all its fits there
+        counts as done, and is not fitted again.
     progress : bool or "fits"
     **settings
         Take the place of the top-level settings in ``config``.
@@ -178,4 +182,4 @@ def benchmark(
         name = path.resolve().parent.name if path.stem == "config" else path.stem
         merged = {"out": runs_folder() / name} | read_config(path)
     merged |= {name: value for name, value in settings.items() if not is_unset(value)}
-    return run_grid(merged, dry_run=dry_run, progress=progress)
+    return run_grid(merged, dry_run=dry_run, skip=skip, progress=progress)

@@ -69,7 +69,9 @@ def _parse(argv: list[str]) -> dict[str, Any]:
 
     command(_train, SETTINGS)
     dry_run = {"dry_run": "list what is done and what remains, and fit nothing"}
-    command(_benchmark, SETTINGS, dry_run).add_argument("config", help="a YAML file of settings")
+    skip = {"skip": "another run, or a published one: leave out what is complete there"}
+    benchmark = command(_benchmark, SETTINGS | skip, dry_run)
+    benchmark.add_argument("config", help="a YAML file of settings")
     command(_inspect, DATA)
     predicting = {
         **{name: DATA[name] for name in _NEW_SUBJECTS},
@@ -112,6 +114,8 @@ def _benchmark(config: str, dry_run: bool = False, **settings: Any) -> None:
     """Fit a grid of datasets, atlases, models and seeds."""
     table = edgequad_lib.benchmark(config, dry_run=dry_run, **settings)
     if not dry_run:
+        if "skip" in settings and not Path(table.attrs["out"], "fits.csv").is_file():
+            return print(f"Every fit is in {settings['skip']} already.")
         return _summarise(table.attrs["out"])
     shown = [name for name in {**DATA, **METHOD, **SPLITTING} if name in table]
     counts = table.groupby(shown, sort=False)["done"].agg(done="sum", remaining=lambda d: sum(~d))

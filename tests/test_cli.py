@@ -34,6 +34,8 @@ def test_a_benchmark_is_listed_run_and_reported(tmp_path, capsys):
     assert not (tmp_path / "out").exists()
     assert main(command) == main(["report", str(tmp_path / "out")]) == 0
     assert "<table" in (tmp_path / "out/report/report.html").read_text()
+    assert main([*command[:-1], str(tmp_path / "more"), "--skip", str(tmp_path / "out")]) == 0
+    assert "8 fits: 8 done, 0 to do.\nEvery fit is in" in capsys.readouterr().out
 
 
 def test_a_failed_fit_gives_a_nonzero_status(tmp_path, capsys):

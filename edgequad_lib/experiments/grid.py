@@ -13,11 +13,13 @@ import pandas as pd
 import torch
 
 from edgequad_lib.cohorts.audit import audit
+from edgequad_lib.cohorts.loading import Location
 from edgequad_lib.errors import FitError, InputError
 from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
-from edgequad_lib.experiments.jobs import IDENTITY, Job
+from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY, Job
 from edgequad_lib.experiments.planning import Plan, make_plan
 from edgequad_lib.experiments.progress import Progress
+from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.settings import RUNNING, is_unset
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import score_table, write_tables
@@ -34,7 +36,11 @@ _TABLE_SHARE = 0.01
 
 
 def run_grid(
-    config: Mapping[str, Any], *, dry_run: bool = False, progress: Verbosity = True
+    config: Mapping[str, Any],
+    *,
+    dry_run: bool = False,
+    skip: Location | None = None,
+    progress: Verbosity = True,
 ) -> pd.DataFrame:
     """Run what the settings ask for; see :func:`edgequad_lib.benchmark`."""
     running = {name: config[name] for name in RUNNING if not is_unset(config.get(name))}
@@ -45,10 +51,11 @@ def run_grid(
         find_device(device)
     if not isinstance(running.get("out", ""), str | Path | int):
         raise InputError(f"out must be one folder; got {running['out']!r}.")
+    logged = set() if skip is None else _logged_ids(Path(skip).expanduser())
 
     plan = make_plan(config)
     store = Store(Path(str(running.get("out") or _default_out(plan))).expanduser())
-    missing = [job for job in plan.jobs.values() if not store.has(job.fit_id)]
+    missing = [job for job in _unfinished(plan, logged) if not store.has(job.fit_id)]
     shown = Progress(missing, plan.cohorts, bool(progress))
     if progress and progress != "fits":
         for cohort in plan.cohorts.values():
@@ -75,6 +82,22 @@ def run_grid(
             scores,
         )
     return scores
+
+
+def _logged_ids(folder: Path) -> set[str]:
+    if not folder.is_dir():
+        raise InputError(f"skip={folder} is no folder. Give a run's out, or its published copy.")
+    return set(Run(folder).fits["fit_id"]) if (folder / "fits.csv").is_file() else set()
+
+
+def _unfinished(plan: Plan, logged: set[str]) -> list[Job]:
+    """Return all the jobs of each configuration that lacks a logged fit.
+
+    Pooled scores and calibration need all of a configuration's predictions in one ``out``.
+    """
+    names = {job: tuple(job.labels[name] for name in CONFIGURATION) for job in plan.jobs.values()}
+    lacking = {name for job, name in names.items() if job.fit_id not in logged}
+    return [job for job, name in names.items() if name in lacking]
 
 
 def _do(

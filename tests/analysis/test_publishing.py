@@ -3,7 +3,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pytest
 
-from edgequad_lib import InputError
+from edgequad_lib import InputError, benchmark
 from edgequad_lib.analysis.publishing import publish_tables
 from edgequad_lib.analysis.summary import summary_text
 from edgequad_lib.experiments.runs import Run
@@ -41,6 +41,35 @@ def test_a_grid_can_be_filled_in_parts(tmp_path):
     assert ((compared["first"].str[:7] == "readout") & (compared["second"] == "svm")).any()
     bins = pd.read_csv(published / "calibration.csv").query("model == 'confounds'")
     assert bins["n"].sum() == 3 * 12  # the later run's two fits do not displace these three
+
+
+def test_a_grid_that_goes_on_from_its_published_part_equals_one_run(tmp_path):
+    cohort, parts, whole = weak_cohort(), tmp_path / "parts", tmp_path / "whole"
+    parts.mkdir()
+    grid = {"dataset": cohort, "model": ["logistic", "svm"], "seeds": "1,2,3", "workers": 1}
+    begun = [{"model": "logistic"}, {"model": "svm", "seeds": "1,2"}]
+    benchmark(grid, grids=begun, skip=parts, out=tmp_path / "first")
+    publish_tables(Run(tmp_path / "first"), parts)
+
+    benchmark(grid, skip=parts, out=tmp_path / "second")
+    assert list(Run(tmp_path / "second").fits["model"]) == ["svm"] * 3
+    publish_tables(Run(tmp_path / "second"), parts)
+    assert benchmark(grid, skip=parts, out=tmp_path / "third", dry_run=True)["done"].all()
+
+    benchmark(grid, out=tmp_path / "once")
+    publish_tables(Run(tmp_path / "once"), whole)
+    timeless = [contents(folder) | {"fits.csv": ""} for folder in (parts, whole)]
+    assert timeless[0] == timeless[1]
+
+
+def test_published_fits_of_other_data_are_not_skipped(tmp_path):
+    grid = {"model": "svm", "atlas": "custom6", "seeds": 1, "baselines": False}
+    benchmark(grid, data_options="n_subjects=20", out=tmp_path / "first")
+    again = {"skip": tmp_path / "first", "out": tmp_path / "second", "dry_run": True}
+    assert benchmark(grid, data_options="n_subjects=20", **again)["done"].all()
+    assert not benchmark(grid, data_options="n_subjects=20,effect=0", **again)["done"].any()
+    with pytest.raises(InputError, match=r"skip=.*nowhere is no folder"):
+        benchmark(grid, skip=tmp_path / "nowhere")
 
 
 def test_a_new_fit_replaces_the_one_of_the_same_identity(tmp_path):
