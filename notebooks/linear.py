@@ -184,7 +184,8 @@ direction = alpha @ signed
 
 # %% [markdown]
 # A margin is not a probability, and the benchmark scores probabilities. The library therefore fits a
-# one-feature logistic regression to margins that were cross-validated within the training part. That
+# one-feature logistic regression to margins that were cross-validated within the training part. Its
+# slope is kept positive, because with few subjects those margins often point the wrong way. This
 # rescales $w$ and shifts $b$, so we compare directions.
 
 

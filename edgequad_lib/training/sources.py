@@ -94,7 +94,7 @@ def find_source(model: object, name: str | None = None) -> Source:
         return model
     if isinstance(model, str) and ":" not in model:
         target = registry.factory(model)
-        owner = LinearModel if model in registry.LINEAR else registry.network_class(model)
+        owner = target() if model in registry.LINEAR else registry.network_class(model)
         return Source(name or model, target, model, str(owner.revision))
     target = _imported(model) if isinstance(model, str) else cast(Any, model)
     if not (callable(target) or _is_estimator(target)):
