@@ -163,5 +163,8 @@ def progress_table(logs: Logs, grids: Sequence[str]) -> Table:
             fits = logs.runs[grid].fits
             done = (span([len(fits)]), f"{fits['cpu_seconds'].sum() / 60:.0f}")
         rows.append((f"make results GRID={grid}", *done))
-    caption = "The grids of this chapter. Grids share some fits, which every table finds."
+    caption = (
+        "The grids of this chapter. Grids share some fits, which every table finds. "
+        "With remaining in place of results, a command fits only what the logs lack."
+    )
     return Table(pd.DataFrame(rows, columns=["command", "fits logged", "CPU minutes"]), caption)
