@@ -129,7 +129,7 @@ def test_the_factor_with_the_planted_effect_matters_most(tmp_path):
         for seed, s in enumerate(cells)
     ]
     variation = questions.Variation(logs_of(tmp_path, *fits), questions.estimator_grid())
-    assert variation.finding().startswith("The estimator accounts for most")
+    assert variation.finding().startswith("Among these factors, the estimator has the largest")
     best, _, gap = variation.gaps["estimator"]
     assert best == "tangent"
     assert gap.low < 0.2 < gap.high

@@ -180,7 +180,7 @@ class Variation:
         shares = listed(f"{number(s, digits=0)}% for the {factor}" for factor, s in order.items())
         clear = [f"the {factor}" for factor in order.index if self.gaps[factor][2].low > 0]
         sentences = [
-            f"The {order.index[0]} accounts for most among these factors: the shares are {shares}.",
+            f"Among these factors, the {order.index[0]} has the largest share: {shares}.",
             f"The best and worst levels differ detectably for {listed(clear)}."
             if clear
             else f"Between any factor's best and worst level there is {NO_DIFFERENCE}.",

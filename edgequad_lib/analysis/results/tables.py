@@ -165,6 +165,6 @@ def progress_table(logs: Logs, grids: Sequence[str]) -> Table:
         rows.append((f"make results GRID={grid}", *done))
     caption = (
         "The grids of this chapter. Grids share some fits, which every table finds. "
-        "With remaining in place of results, a command fits only what the logs lack."
+        "To fit only what the logs lack, write “make remaining” for “make results”."
     )
     return Table(pd.DataFrame(rows, columns=["command", "fits logged", "CPU minutes"]), caption)
