@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -6,6 +7,7 @@ from edgequad_lib import InputError, benchmark, train
 from edgequad_lib.experiments.planning import make_plan
 from edgequad_lib.experiments.revisions import REVISIONS
 from edgequad_lib.experiments.settings import parse_seeds, read_config
+from edgequad_lib.models import linear
 from edgequad_lib.models.registry import MODELS
 from tests.small import SMALL, planted_cohort
 
@@ -66,7 +68,7 @@ def test_the_key_covers_settings_data_and_revisions(monkeypatch):
     assert key(dataset=planted_cohort(), workers=2, epochs=7) == usual
     monkeypatch.setitem(REVISIONS, "loop", 99)
     assert key() == usual
-    monkeypatch.setattr("edgequad_lib.models.linear.LinearModel.revision", 99)
+    monkeypatch.setattr(linear, "LinearModel", partial(linear.LinearModel, revision=99))
     assert key() != usual
 
 
