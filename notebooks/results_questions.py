@@ -170,8 +170,8 @@ Markdown(questions.control_finding(logs))
 #
 # Each verdict follows from a rule, and counts only comparisons on three or more splits or sites.
 #
-# - **Best** and **most accurate** are about means, as in the papers. One rival with a higher mean
-#   fails the claim; it passes only when every planned rival has run.
+# - **Best** and **most accurate** are about means, among the models that the paper compares. One
+#   rival with a higher mean fails the claim; it passes only when every planned rival has run.
 # - **Varies less** needs the lower standard deviation in more than half of the planned comparisons.
 # - **Well calibrated** has no figure in the paper. We ask for a calibration error of at most 5
 #   points on both curated atlases.
@@ -180,7 +180,8 @@ Markdown(questions.control_finding(logs))
 #
 # "Untested" means that the fits which would decide it are missing. "Not supported" is no
 # refutation: our data differ from the papers', we tune nothing, and the evidence column shows how
-# much room the intervals leave.
+# much room the intervals leave. Nor is "supported" a proof: a lead in the mean may be too small to
+# detect.
 
 # %% tags=["hide-input"]
 claims_table(logs)

@@ -81,6 +81,23 @@ def test_brainoods_gain_on_its_backbone_must_be_detectable(tmp_path, mean, expec
     assert [claim.verdict for claim in claims.unseen_sites(logs)] == ["untested", expected]
 
 
+def test_brainoods_lead_on_its_rivals_does_not_hide_a_better_linear_model(tmp_path):
+    where = {"atlas": "harvard48", "protocol": "site-holdout"}
+    rivals = [
+        fits_of(near(0.5, seed), recipe="own", **row, **where)
+        for seed, row in enumerate(claims.OOD_RIVALS.values())
+    ]
+    logs = logs_of(
+        tmp_path,
+        *rivals,
+        fits_of(0.6 + LUCK, model="brainood", recipe="own", **where),
+        fits_of(0.7 + LUCK, **TANGENT, **where),
+    )
+    best = claims.unseen_sites(logs)[0]
+    assert best.verdict == "supported"
+    assert "tangent logistic, which is not among them: −10.0" in best.evidence
+
+
 @pytest.mark.parametrize(("mean", "words"), [(0.8, "beaten by BQN on aal116"), (0.6, "no network")])
 def test_the_headline_follows_the_logs(tmp_path, mean, words):
     logs = logs_of(tmp_path, fits_of(near(mean, 1), model="bqn"), fits_of(near(0.7, 2), **TANGENT))

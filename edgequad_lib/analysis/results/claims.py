@@ -155,11 +155,16 @@ def order_invariance(logs: Logs) -> Claim:
 
 
 def unseen_sites(logs: Logs) -> list[Claim]:
-    """Judge BrainOOD's accuracy on unseen sites: against every rival, and against its backbone."""
+    """Judge BrainOOD's accuracy on unseen sites, against its paper's rivals and its backbone."""
     pairs = {label: (SITES, SITES.but(**row)) for label, row in OOD_RIVALS.items()}
     best = _highest(
-        "BrainOOD is the most accurate on unseen sites", Contrasts(logs, pairs, "accuracy", "ood")
+        "BrainOOD is the most accurate of its paper's models on unseen sites",
+        Contrasts(logs, pairs, "accuracy", "ood"),
     )
+    linear = Contrasts(logs, {"": (SITES, SITES.baseline())}, "accuracy", "ood")
+    if _settled(linear):
+        beyond = f"Against tangent logistic, which is not among them: {linear.describe('')}."
+        best = best._replace(evidence=f"{best.evidence} {beyond}")
     claim = "BrainOOD gains on its GIN backbone there"
     for recipe in ("own", "unified"):
         setup = SITES.but(recipe=recipe)
