@@ -158,7 +158,7 @@ def unseen_sites(logs: Logs) -> list[Claim]:
     """Judge BrainOOD's accuracy on unseen sites, against its paper's rivals and its backbone."""
     pairs = {label: (SITES, SITES.but(**row)) for label, row in OOD_RIVALS.items()}
     best = _highest(
-        "BrainOOD is the most accurate of its paper's models on unseen sites",
+        "BrainOOD is the most accurate on unseen sites, of the models in its Table 2",
         Contrasts(logs, pairs, "accuracy", "ood"),
     )
     linear = Contrasts(logs, {"": (SITES, SITES.baseline())}, "accuracy", "ood")
