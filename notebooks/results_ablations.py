@@ -167,7 +167,9 @@ costs.profile_table(logs)
 # ## Depth against rank (Table 13)
 #
 # The paper argues that rank can stand in for depth. Like the paper, we use ADHD-200 and one seed,
-# so these cells have no interval and settle nothing alone.
+# so these cells have no interval and settle nothing alone. The recipe is not adapted to depth, and a
+# deep BrainNetCNN can diverge under it, so a low score may be the optimiser's doing. A run keeps
+# each fit's losses in `epochs.csv`.
 
 # %% tags=["hide-input"]
 rows = {
@@ -177,7 +179,8 @@ rows = {
 }
 if logs.fits(ADHD.but(options="rank=4")).empty:
     rows["EdgeQuad, rank 4"] = {}  # the default, from another grid
-score_table(logs, ADHD, rows, scores("edgequad-13"), "Test scores", seed=42)
+display(score_table(logs, ADHD, rows, scores("edgequad-13"), "Test scores", seed=42))
+Markdown(tables.one_class_note(logs, ADHD, rows, seed=42))
 
 # %% [markdown]
 # ## Early stopping

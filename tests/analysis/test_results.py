@@ -6,7 +6,7 @@ from edgequad_lib.analysis.results import claims, costs, questions
 from edgequad_lib.analysis.results.headline import headline
 from edgequad_lib.analysis.results.logs import PAPER_MODELS, Logs, Setup, models
 from edgequad_lib.analysis.results.selection import Selection, recommendation
-from edgequad_lib.analysis.results.tables import Column, score_table
+from edgequad_lib.analysis.results.tables import Column, one_class_note, score_table
 from tests.analysis.logged import LUCK, TANGENT, fits_of, near, write_logs
 
 
@@ -40,6 +40,20 @@ def test_cells_come_from_any_grid_and_keep_reported_figures_apart(tmp_path):
         ["plain", "50.0 ± 0.0", "–"],
     ]
     assert "ABIDE (simulated, n = 100)" in table.caption
+
+
+def test_fits_that_predict_one_class_are_named(tmp_path):
+    rates = {"gcn": (0.0, 1.0), "gps": (1.0, 0.0), "bqn": (0.05, 1.0)}
+    run = write_logs(tmp_path / "grid", *(fits_of([0.6, 0.6], model=model) for model in rates))
+    scores = run.scores.copy()
+    for model, pair in rates.items():
+        scores.loc[
+            scores["model"].eq(model) & scores["seed"].eq(1), ["sensitivity", "specificity"]
+        ] = pair
+    scores.to_csv(run.out / "scores.csv", index=False)
+    logs, rows = Logs(tmp_path), models(*rates, "alter")
+    assert ": GCN; GPS. " in one_class_note(logs, Setup(), rows, seed=1)
+    assert one_class_note(logs, Setup(), rows, seed=0).startswith("No fit")
 
 
 @pytest.mark.parametrize(

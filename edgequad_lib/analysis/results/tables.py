@@ -112,6 +112,21 @@ def _chance(logs: Logs, setup: Setup, metric: str) -> str:
     return "50.0" if metric == "auc" else BLANK
 
 
+def one_class_note(logs: Logs, base: Setup, rows: Rows, seed: int) -> str:
+    """Name the two-class rows whose fit on a seed gave every test subject the same class."""
+    constant = []
+    for label, changes in rows.items():
+        if len(fits := logs.fits(base.but(**changes))):
+            fits = fits[(fits["seed"] == seed) & (fits["n_classes"] == 2)]
+            constant += [label] * any((fits["sensitivity"] - fits["specificity"]).abs() == 1)
+    if not constant:
+        return "No fit here gives every test subject the same class."
+    return (
+        "These fits give every test subject the same class, so their accuracy is only that "
+        f"class's share: {'; '.join(constant)}. Compare them by AUC, which needs no threshold."
+    )
+
+
 def rank_table(
     logs: Logs, rows: Rows, places: Sequence[Setup], reported: Mapping[str, Mapping[str, str]]
 ) -> Table:
