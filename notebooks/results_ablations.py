@@ -127,16 +127,22 @@ orderings("accuracy", "Test accuracy")
 #
 # One recipe for all might suit one model best. Here each uses its `own` recipe, with early
 # stopping, on `aal116`. BrainNetCNN and BQN also take the depth and dropout that the paper lists.
+#
+# The paper lists eight layers for BrainNetCNN, which we read as eight edge-to-edge layers. It may
+# count them otherwise: its row has the same means as in its Table 2, and the weights in its Table 12
+# are those of two such layers. The row with depth 2 is that second reading.
 
 # %% tags=["hide-input"]
 OWN = {
     "BrainNetCNN": {"model": "brainnetcnn", "options": "depth=8,activation=relu,dropout=0.1"},
+    "BrainNetCNN, depth 2": {"model": "brainnetcnn", "options": "activation=relu,dropout=0.1"},
     "ALTER": {"model": "alter"},
     "BQN": {"model": "bqn", "options": "depth=2,dropout=0.5"},
     "EdgeQuad": {},
 }
 own = Setup(recipe="own")
 display(score_table(logs, own, OWN, scores("edgequad-11"), "Test scores"))
+display(Markdown(tables.one_class_note(logs, own, OWN)))
 pairs = {k: (own.but(**row), Setup(model=own.but(**row).model)) for k, row in OWN.items()}
 report(
     Contrasts(logs, pairs),

@@ -8,3 +8,4 @@ grids:
   - {model: [edgequad, alter]}
   - {model: bqn, options: "depth=2,dropout=0.5"}
   - {model: brainnetcnn, options: "depth=8,activation=relu,dropout=0.1"}
+  - {model: brainnetcnn, options: "activation=relu,dropout=0.1"}

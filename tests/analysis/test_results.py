@@ -54,6 +54,7 @@ def test_fits_that_predict_one_class_are_named(tmp_path):
     logs, rows = Logs(tmp_path), models(*rates, "alter")
     assert ": GCN; GPS. " in one_class_note(logs, Setup(), rows, seed=1)
     assert one_class_note(logs, Setup(), rows, seed=0).startswith("No fit")
+    assert ": GCN (1 of 2); GPS (1 of 2). " in one_class_note(logs, Setup(), rows)
 
 
 @pytest.mark.parametrize(

@@ -112,13 +112,15 @@ def _chance(logs: Logs, setup: Setup, metric: str) -> str:
     return "50.0" if metric == "auc" else BLANK
 
 
-def one_class_note(logs: Logs, base: Setup, rows: Rows, seed: int) -> str:
-    """Name the two-class rows whose fit on a seed gave every test subject the same class."""
+def one_class_note(logs: Logs, base: Setup, rows: Rows, seed: int | None = None) -> str:
+    """Name the two-class rows with a fit, on one seed or any, that gave all subjects one class."""
     constant = []
     for label, changes in rows.items():
         if len(fits := logs.fits(base.but(**changes))):
-            fits = fits[(fits["seed"] == seed) & (fits["n_classes"] == 2)]
-            constant += [label] * any((fits["sensitivity"] - fits["specificity"]).abs() == 1)
+            fits = fits if seed is None else fits[fits["seed"] == seed]
+            extreme = (fits["sensitivity"] - fits["specificity"]).abs() == 1
+            if n := (extreme & (fits["n_classes"] == 2)).sum():
+                constant.append(f"{label} ({n} of {len(fits)})" if len(fits) > 1 else label)
     if not constant:
         return "No fit here gives every test subject the same class."
     return (
