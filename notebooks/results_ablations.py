@@ -131,11 +131,17 @@ orderings("accuracy", "Test accuracy")
 # The paper lists eight layers for BrainNetCNN, which we read as eight edge-to-edge layers. It may
 # count them otherwise: its row has the same means as in its Table 2, and the weights in its Table 12
 # are those of two such layers. The row with depth 2 is that second reading.
+#
+# Both readings use the ReLU that the paper lists. BrainNetCNN's edge-to-node filter has a single
+# channel. Once that is negative everywhere, a ReLU passes neither signal nor gradient, and every
+# subject gets the same prediction. The row with defaults keeps the network's leaky ReLU, and its
+# dropout of 0.5, under the same recipe.
 
 # %% tags=["hide-input"]
 OWN = {
     "BrainNetCNN": {"model": "brainnetcnn", "options": "depth=8,activation=relu,dropout=0.1"},
     "BrainNetCNN, depth 2": {"model": "brainnetcnn", "options": "activation=relu,dropout=0.1"},
+    "BrainNetCNN, defaults": {"model": "brainnetcnn"},
     "ALTER": {"model": "alter"},
     "BQN": {"model": "bqn", "options": "depth=2,dropout=0.5"},
     "EdgeQuad": {},
