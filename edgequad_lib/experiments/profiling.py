@@ -19,7 +19,7 @@ from edgequad_lib.models.base import Batch, Network, Recipe
 from edgequad_lib.models.layers import count_weights
 from edgequad_lib.models.registry import NETWORKS
 from edgequad_lib.options import Count, convert, convert_options, parse_options
-from edgequad_lib.training.hardware import find_device, repeatable
+from edgequad_lib.training.hardware import find_device, ordered_sums, repeatable
 from edgequad_lib.training.loop import Trainer
 from edgequad_lib.training.method import Method, option_types
 from edgequad_lib.training.optimisation import Optimiser
@@ -51,7 +51,7 @@ def profile(
     ]
     size = methods[0].options.get("batch_size") or Recipe().batch_size
     cohort = Simulation(max(size, 2)).cohort(f"custom{convert('regions', regions, Count)}")
-    with repeatable(0, methods[0].fit_options.threads):
+    with repeatable(0, methods[0].fit_options.threads), ordered_sums(where):
         square = torch.rand(1024, 1024, device=where)
         rate = 2 * 1024**3 / median_seconds(lambda: square @ square, where, 0.5) / 1e9
         rows = [_measure(method, cohort, where) for method in methods]

@@ -1,6 +1,7 @@
 """The device, threads and random state under which a fit runs."""
 
 import ctypes
+import os
 import platform
 import re
 import threading
@@ -10,6 +11,7 @@ from functools import cache
 
 import torch
 from threadpoolctl import ThreadpoolController
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from edgequad_lib.errors import InputError, unknown
 
@@ -59,6 +61,27 @@ def repeatable(seed: int, threads: int = 1) -> Iterator[None]:
                 torch.set_flush_denormal(False)
                 torch.set_num_threads(before[0])
                 torch.backends.cudnn.deterministic = before[1]
+
+
+@contextmanager
+def ordered_sums(device: torch.device) -> Iterator[None]:
+    """On a GPU, use kernels that add in a fixed order, so that a fit repeats exactly.
+
+    The usual ones for indexed sums and attention add in the order in which their threads finish.
+    An operation that has no such kernel, in a user's network, still runs, with a warning.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # older torch warns without it
+    enabled = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=warn_only or not enabled)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
 
 
 @cache

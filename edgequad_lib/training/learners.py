@@ -17,7 +17,7 @@ from edgequad_lib.models.layers import count_weights
 from edgequad_lib.models.linear import LinearModel
 from edgequad_lib.networks.estimators import upper_triangle
 from edgequad_lib.training import covariates
-from edgequad_lib.training.hardware import find_device, repeatable
+from edgequad_lib.training.hardware import find_device, ordered_sums, repeatable
 from edgequad_lib.training.loop import Diverged, Report, Trainer, predict
 from edgequad_lib.training.method import Method
 from edgequad_lib.training.objectives import OBJECTIVES
@@ -100,7 +100,8 @@ class Learner:
                 network, device = self.network(checkpoint), find_device(self.device)
                 subjects = self.batch(network, inputs, checkpoint.details.get("candidate", {}))
                 subjects = replace(subjects, epoch=checkpoint.details["epoch"] - 1)
-                return predict(network.to(device), subjects, device)
+                with ordered_sums(device):
+                    return predict(network.to(device), subjects, device)
             features = _features(inputs, checkpoint.details.get("covariates"))
             logits = features @ checkpoint.arrays["weights"].T + checkpoint.arrays["intercept"]
             return softmax(logits, axis=1)
@@ -167,12 +168,14 @@ class Learner:
         )
         sites = torch.from_numpy(pd.factorize(training.subjects["site"], sort=True)[0])
         details = {"n_weights": count_weights(network), "input_mixup": trainer.input_mixup}
+        with ordered_sums(device):
+            kept = trainer.fit(subjects, sites, parts, report)
         return {
             name: Checkpoint(
                 {key: tensor.contiguous().numpy() for key, tensor in best.state.items()},
                 {**details, "epoch": best.epoch},
             )
-            for name, best in trainer.fit(subjects, sites, parts, report).items()
+            for name, best in kept.items()
         }
 
 

@@ -82,6 +82,20 @@ def test_it_learns_and_then_predicts_alike_alone_and_after_loading(name, device)
     np.testing.assert_allclose(loaded.predict_proba(test), probabilities, atol=1e-12)
 
 
+@needs_cuda
+@pytest.mark.filterwarnings("error:.*deterministic")
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_cuda_fit_repeats_exactly_and_predicts_alike_on_the_cpu(name):
+    cohort = planted_cohort(72, 116)  # enough edges for a GPU's threads to race
+    training, validation, test = map(cohort.select, np.split(cohort.subjects.index, [32, 48]))
+    method = Method(find_source(name), options={**QUICK, "epochs": 3, "lr": 2e-3})
+    first, second = (Predictor(method, device="cuda").fit(training, validation) for _ in range(2))
+    probabilities = first.predict_proba(test)
+    np.testing.assert_array_equal(second.predict_proba(test), probabilities)
+    on_cpu = Predictor.load(first.save(), device="cpu")
+    np.testing.assert_allclose(on_cpu.predict_proba(test), probabilities, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_both_recipes_run_on_a_cohort_smaller_than_a_batch(name, tmp_path):
     options = {key: value for key, value in QUICK.items() if key in find_source(name).option_types}

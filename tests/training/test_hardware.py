@@ -1,0 +1,26 @@
+import os
+from unittest.mock import patch
+
+import pytest
+import torch
+
+from edgequad_lib.training.hardware import ordered_sums
+
+ANY_ORDER, WARN, STRICT = 0, 1, 2  # torch's debug modes
+
+
+@pytest.mark.parametrize(
+    ("device", "before", "within"),
+    [("cpu", ANY_ORDER, ANY_ORDER), ("cuda", ANY_ORDER, WARN), ("cuda", STRICT, STRICT)],
+)
+def test_sums_are_ordered_on_a_gpu_only_and_the_callers_mode_survives(device, before, within):
+    torch.set_deterministic_debug_mode(before)
+    try:
+        with patch.dict(os.environ), pytest.raises(KeyError), ordered_sums(torch.device(device)):
+            assert torch.get_deterministic_debug_mode() == within
+            assert torch.backends.cuda.mem_efficient_sdp_enabled() == (device == "cpu")
+            raise KeyError
+        assert torch.get_deterministic_debug_mode() == before
+        assert torch.backends.cuda.mem_efficient_sdp_enabled()
+    finally:
+        torch.set_deterministic_debug_mode(ANY_ORDER)
