@@ -29,7 +29,16 @@ import numpy as np
 import pandas as pd
 
 from edgequad_book.headline import draw_headline
-from edgequad_book.logs import RESULTS, draw_gaps, gap, gaps, quote, read_logs, reported_means
+from edgequad_book.logs import (
+    AS_PUBLISHED,
+    RESULTS,
+    draw_gaps,
+    gap,
+    gaps,
+    quote,
+    read_logs,
+    reported_means,
+)
 from edgequad_lib.analysis.style import use_style
 from edgequad_lib.connectomes.measures import upper_triangle
 
@@ -190,7 +199,8 @@ quote(branch_gain=branch, largest_shift=f"{np.ceil(largest * 1e4) / 1e4:.4f}")
 
 # %% tags=["hide-input"]
 unseen = logs.query("subjects == 'ood' and cohort == 'ABIDE-Xu' and atlas == 'aal116'")
-FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup"]
+unseen = unseen[(unseen["recipe"] != "unified") & unseen["options"].isin(AS_PUBLISHED)]
+FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR"]
 found = gaps(
     unseen[unseen["method"].isin([*FOR_SITES, "logistic"])],
     unseen.query("method == 'GIN'"),
@@ -198,7 +208,7 @@ found = gaps(
 )
 found = found.reindex([*FOR_SITES, "logistic"])
 label = "Accuracy at an unseen site, minus an ordinary graph network's (points)"
-draw_gaps(plt.subplots(figsize=(7, 2.5))[1], found, label)
+draw_gaps(plt.subplots(figsize=(7, 2.9))[1], found, label)
 plt.show()
 
 if own_logs:
@@ -210,7 +220,7 @@ quote(brainood=found.loc["BrainOOD"])
 
 # %% [markdown]
 # ```{caption} findings-sites
-# :alt: Seven dots with long lines, all of which cross zero.
+# :alt: A dot for each method, on a long line that crosses zero.
 # Real data: the papers' ABIDE matrices, with ten sites held out in turn. The atlas is AAL116, where the BrainOOD paper uses Schaefer100.
 # ```
 #

@@ -109,7 +109,8 @@ shortfall = (
     reported_means("brainood-2", "ood", dataset="abide")["BrainOOD"] - ours["accuracy"].mean()
 )
 if own_logs:
-    assert list(behind.index[behind["gap"] > 0]) == ["logistic", "ridge", "tangent logistic"]
+    ahead = list(behind.index[behind["gap"] > 0])
+    assert ahead == ["EdgeQuad", "logistic", "ridge", "tangent logistic"]
     assert ((behind["low"] < 0) & (behind["high"] > 0)).all()
     assert shortfall > 3 and (ours["not_learned"] == "").all()
     assert (xu.query("method == 'VREx'")["not_learned"] != "").all()
@@ -118,13 +119,13 @@ quote(brainood_shortfall=shortfall)
 
 # %% [markdown]
 # ```{caption} results-unseen
-# :alt: Twelve dots with long horizontal lines, all of which cross zero. The paper's baselines lie left of zero, and three linear models right of it.
+# :alt: A dot for each model, on a long horizontal line that crosses zero. The paper's baselines lie left of zero, and EdgeQuad and three linear models right of it.
 # Real data (ABIDE-Xu, ten held-out sites). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
 # ```
 #
 # Of the models in the paper's table that we have run, BrainOOD has the highest mean on the unseen sites, as its paper reports. ERM, which is the same network without BrainOOD's additions,
 # differs from it by {glue:text}`behind_erm` points. But **every interval includes zero**. A held-out site has a few dozen subjects, and the typical gap that this test could find is
-# {glue:text}`findable` points. Logistic regression, on either input, and ridge regression have higher means than BrainOOD, and take seconds to fit.
+# {glue:text}`findable` points. EdgeQuad has a higher mean than BrainOOD, although it does nothing about sites. So have ridge regression and logistic regression on either input, which take seconds to fit.
 #
 # Our BrainOOD is {glue:text}`brainood_shortfall` points less accurate on the unseen sites than the paper's, and we do not know why. All ten of its fits learned. The cause may be the atlas, the luck
 # of ten small sites, or [the places where we follow the paper and its code does otherwise](../book/guide/differences.md).
