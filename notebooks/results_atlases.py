@@ -37,6 +37,7 @@ from edgequad_book.logs import (
     reported,
     reported_means,
     show,
+    with_interval,
 )
 from edgequad_lib.analysis.style import use_style
 
@@ -153,27 +154,33 @@ quote(bqn_shortfall=shortfall["BQN"], readout=behind.reindex(["readout alone"]).
 #
 # ### With the paper's search
 #
-# The paper searches each model's settings, and the table above does not. So we give BQN four candidates: one or three layers, with a dropout of 0.1 or 0.3. The validation set of each split chooses among them.
+# The paper searches each model's settings, and the table above does not. So we give each network four candidates: one or three layers, with a dropout of 0.1 or 0.3. The readout has neither, so its candidates are four learning
+# rates. The validation set of each split chooses among them. The networks that this table lacks [have not been searched](results_not_run.ipynb).
 
 # %%
 searched = tests.query("cohort == 'ABIDE-Xu' and atlas == 'aal116' and n_candidates > 1")
+gains = {
+    method: gap(fits, xu[xu["method"] == method]) for method, fits in searched.groupby("method")
+}
+gains = pd.DataFrame(gains, ["gap", "low", "high"]).T
 columns = {
     "AUC at the defaults": cells(xu, "auc"),
     "AUC with the search": cells(searched, "auc"),
+    "Difference": gains.apply(with_interval, axis=1, result_type="reduce"),
     "AUC, reported": reported("edgequad-2", dataset="abide", atlas="aal116")["auc"],
 }
 bqn = searched.query("method == 'BQN'")
-gain = gap(bqn, xu.query("method == 'BQN'"))
 if own_logs:
     assert bqn["chosen"].str.contains("depth=1").all() and (bqn["not_learned"] == "").all()
-    assert gain["low"] > 0 and gain["gap"] > shortfall["BQN"]
-quote(search_gain=gain)
-caption = f"EdgeQuad's Table 2, with a search. {described(searched)}"
-show(columns, caption, searched["method"].unique())
+    assert list(gains.index[gains["low"] > 0]) == ["BQN"] and (gains["high"] > 0).all()
+    assert gains.loc["BQN", "gap"] > shortfall["BQN"]
+quote(search_gain=gains.reindex(["BQN"]).iloc[0])
+caption = "EdgeQuad's Table 2, with a search, and a 95% interval for what the search changes."
+show(columns, f"{caption} {described(searched)}", [name for name in ORDER if name in gains.index])
 
 # %% [markdown]
-# Every split chose one layer, every such fit learned, and the gain of {glue:text}`search_gain` points closes the gap to the paper. [BQN's signal shrinks in each layer](convolution_and_quadratic.ipynb), and its default of three
-# leaves too little to learn from. [The other networks have not been searched](results_not_run.ipynb).
+# The search makes a detectable difference to BQN alone. There, every split chose one layer, every such fit learned, and the gain of {glue:text}`search_gain` points closes the gap to the paper. [BQN's signal shrinks in each layer](convolution_and_quadratic.ipynb), and its default of three
+# leaves too little to learn from.
 
 # %% [markdown]
 # ## EdgeQuad's Table 2, on other atlases

@@ -12,7 +12,7 @@
 # This page gives a verdict on each claim of the two papers, by {ref}`one rule <verdict-rule>`. A claim is **reproduced** if our interval rules out what a sceptic would say, which is usually a gap of zero. It is
 # **not reproduced** if our interval rules out the gap that the paper reports. If it rules out neither, the claim is **inconclusive**, and if we lack the data, or our fits did not learn, it is **untested**.
 #
-# Two things are owed to the authors. "Not reproduced" means *on our data, at our settings*: only some rows use the papers' own matrices, and we searched the hyperparameters of one model alone. And "inconclusive" is no mark against a paper. It says that a
+# Two things are owed to the authors. "Not reproduced" means *on our data, at our settings*: only some rows use the papers' own matrices, and only one row compares models whose hyperparameters were searched. And "inconclusive" is no mark against a paper. It says that a
 # cohort of this size cannot settle a gap of that size. The column "findable" shows the smallest gap that our test would usually detect. The function `judge` is the rule, and the folded cells say which fits it compares for each claim.
 
 # %% tags=["parameters", "remove-cell"]
@@ -95,6 +95,7 @@ figure_2 = reported("edgequad-figure-2")["auc"].str.split("–").str[-1].astype(
 
 RIVALS = [name for name in table_2.index.drop("EdgeQuad") if len(learned(of(xu, name)))]
 ORDERS = [f"ordering={name}" for name in ("random", "reverse", "block-swap", "circular")]
+SEARCH = ["tune.depth=1+3,tune.dropout=0.1+0.3"]
 claims = {
     "The atlas matters: AAL116 beats Ward's parcels": judge(
         of(pcp, "EdgeQuad"), of(ward, "EdgeQuad"), table_2["EdgeQuad"] - on_ward["EdgeQuad"]
@@ -106,8 +107,8 @@ claims = {
         of(xu, "EdgeQuad"), of(xu, "ALTER"), table_2["EdgeQuad"] - table_2["ALTER"]
     ),
     "On ABIDE it beats the other quadratic model, BQN": judge(
-        of(xu, "EdgeQuad"),
-        xu.query("method == 'BQN' and n_candidates > 1"),
+        of(xu, "EdgeQuad", options=SEARCH),
+        of(xu, "BQN", options=SEARCH),
         table_2["EdgeQuad"] - table_2["BQN"],
     ),
     "It still beats BQN with each model's own settings": judge(
@@ -156,7 +157,7 @@ if own_logs:
 # %% [markdown]
 # The claim of the paper's title is reproduced, at almost exactly the reported size. We would put its cause differently: the clustered parcels fail because [they are fitted for each subject](results_atlases.ipynb), and so do not line up.
 # On the paper's own data EdgeQuad does beat the average of the baselines that learn at their defaults. Its reported leads over ALTER and BQN are too small to settle. So is the gain from the quadratic branch, which [a look inside the network](results_questions.ipynb) makes doubtful. The rows
-# that are not reproduced all rest on ADHD-200, where our data is furthest from the paper's. BQN does not learn at its defaults, so on ABIDE-Xu it [has a search](results_atlases.ipynb) that EdgeQuad has not had.
+# that are not reproduced all rest on ADHD-200, where our data is furthest from the paper's. BQN does not learn at its defaults, so its row on ABIDE-Xu gives both models [the same search](results_atlases.ipynb).
 #
 # ### Claims that are no gap in a score
 #
