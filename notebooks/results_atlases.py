@@ -159,6 +159,7 @@ quote(bqn_shortfall=shortfall["BQN"], readout=behind.reindex(["readout alone"]).
 
 # %%
 searched = tests.query("cohort == 'ABIDE-Xu' and atlas == 'aal116' and n_candidates > 1")
+searched = searched[~searched["options"].str.contains("rank=0")]
 gains = {
     method: gap(fits, xu[xu["method"] == method]) for method, fits in searched.groupby("method")
 }

@@ -274,10 +274,10 @@ show(
 if own_logs:
     assert brainood["Verdict"].value_counts().idxmax() == "inconclusive"
     assert "reproduced" not in set(brainood["Verdict"])
-    assert (brainood["Verdict"] == "not reproduced").sum() == 2
+    assert list(brainood.query("Verdict == 'not reproduced'").index) == ["The alignment loss helps"]
 
 # %% [markdown]
-# Most of these are inconclusive, because ten small sites can settle only very large gaps. Most of our estimates do point the way that the paper says. Two point the other way by enough to rule out the reported gap, both on ABIDE-PCP: the lead over BrainNetCNN on all
-# test subjects, and the gain from the alignment loss.
+# Most of these are inconclusive, because ten small sites can settle only very large gaps. Most of our estimates do point the way that the paper says. One points the other way by enough to rule out the reported gap: the gain from the alignment loss,
+# on ABIDE-PCP.
 #
 # The paper also reads its maps of edge scores as showing which connections matter. It gives no figure to test, so that claim is **untested**. [Our maps](edge_scores.ipynb) are as stable as the paper's, and closely follow a count that needs no training.

@@ -100,7 +100,7 @@ def against_brainood(rows):
 
 
 behind = against_brainood(xu)
-_, ax = plt.subplots(figsize=(7, 3.6))
+_, ax = plt.subplots(figsize=(7, 4.2))
 draw_gaps(ax, behind, "Accuracy on the unseen site, minus BrainOOD's (points)")
 plt.show()
 
@@ -109,7 +109,8 @@ shortfall = (
     reported_means("brainood-2", "ood", dataset="abide")["BrainOOD"] - ours["accuracy"].mean()
 )
 if own_logs:
-    ahead = list(behind.index[behind["gap"] > 0])
+    assert abs(behind.loc["BrainNetCNN", "gap"]) < 0.5
+    ahead = list(behind.query("gap > 0").index.drop("BrainNetCNN", errors="ignore"))
     assert ahead == ["EdgeQuad", "logistic", "ridge", "tangent logistic"]
     assert ((behind["low"] < 0) & (behind["high"] > 0)).all()
     assert shortfall > 3 and (ours["not_learned"] == "").all()
@@ -119,11 +120,11 @@ quote(brainood_shortfall=shortfall)
 
 # %% [markdown]
 # ```{caption} results-unseen
-# :alt: A dot for each model, on a long horizontal line that crosses zero. The paper's baselines lie left of zero, and EdgeQuad and three linear models right of it.
+# :alt: A dot for each model, on a long horizontal line that crosses zero. BrainNetCNN lies on zero, the paper's other baselines left of it, and EdgeQuad and three linear models right of it.
 # Real data (ABIDE-Xu, ten held-out sites). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
 # ```
 #
-# Of the models in the paper's table that we have run, BrainOOD has the highest mean on the unseen sites, as its paper reports. ERM, which is the same network without BrainOOD's additions,
+# Of the models in the paper's table that we have run, BrainOOD and the paper's runner-up, BrainNetCNN, are level on the unseen sites, and have the highest means. ERM, which is the same network without BrainOOD's additions,
 # differs from it by {glue:text}`behind_erm` points. But **every interval includes zero**. A held-out site has a few dozen subjects, and the typical gap that this test could find is
 # {glue:text}`findable` points. EdgeQuad has a higher mean than BrainOOD, although it does nothing about sites. So have ridge regression and logistic regression on either input, which take seconds to fit.
 #
@@ -154,10 +155,13 @@ def on_all_subjects(rows):
     }
 
 
+if own_logs:
+    assert xu.query("subjects == 'test' and method == 'BrainNetCNN'")["sensitivity"].min() == 0
 show(on_all_subjects(xu), f"BrainOOD's Table 3. {source}", order)
 
 # %% [markdown]
 # Our accuracy is the `mixed` score, as in the paper. Our other columns, and the precision, recall and F1 in the folded cell, are the `test` score, and refer to autism.
+# Its checkpoint is chosen on one small site, which is a noisy guide. In one fold, the BrainNetCNN that was kept calls nobody autistic, and its balanced accuracy suffers for that.
 
 # %% tags=["hide-cell"]
 ours, columns = xu.query("subjects == 'test'").groupby("method"), {}
