@@ -194,13 +194,13 @@ quote(branch_gain=branch, largest_shift=f"{np.ceil(largest * 1e4) / 1e4:.4f}")
 #
 # ## 5. Does anything help at a new hospital?
 #
-# **Nothing that we can detect.** Methods for unseen sites, BrainOOD among them, are set against the ordinary training of the same network. BrainOOD has the best mean of them, {glue:text}`brainood` points of
-# accuracy above that network, and plain logistic regression is as high. The sites are so small and so different that BrainOOD could gain ten points without our test seeing it.
+# **Nothing that we can detect.** Methods for unseen sites, BrainOOD among them, are set against the ordinary training of the same network. BrainOOD is {glue:text}`brainood` points of
+# accuracy above that network. GSAT, a simpler method on which it builds, is as high, and so is plain logistic regression. The sites are so small and so different that BrainOOD could gain ten points without our test seeing it.
 
 # %% tags=["hide-input"]
 unseen = logs.query("subjects == 'ood' and cohort == 'ABIDE-Xu' and atlas == 'aal116'")
 unseen = unseen[(unseen["recipe"] != "unified") & unseen["options"].isin(AS_PUBLISHED)]
-FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR"]
+FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR", "GSAT"]
 found = gaps(
     unseen[unseen["method"].isin([*FOR_SITES, "logistic"])],
     unseen.query("method == 'GIN'"),
@@ -213,9 +213,7 @@ plt.show()
 
 if own_logs:
     assert (found["low"] < 0).all() and found.loc["BrainOOD", "findable"] > 10
-    assert (
-        found.loc[FOR_SITES, "gap"].idxmax() == "BrainOOD" and found["gap"].idxmax() == "logistic"
-    )
+    assert list(found["gap"].nlargest(3).index) == ["logistic", "GSAT", "BrainOOD"]
 quote(brainood=found.loc["BrainOOD"])
 
 # %% [markdown]

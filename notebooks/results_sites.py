@@ -111,7 +111,7 @@ shortfall = (
 if own_logs:
     assert abs(behind.loc["BrainNetCNN", "gap"]) < 0.5
     ahead = list(behind.query("gap > 0").index.drop("BrainNetCNN", errors="ignore"))
-    assert ahead == ["EdgeQuad", "logistic", "ridge", "tangent logistic"]
+    assert ahead == ["GSAT", "EdgeQuad", "logistic", "ridge", "tangent logistic"]
     assert ((behind["low"] < 0) & (behind["high"] > 0)).all()
     assert shortfall > 3 and (ours["not_learned"] == "").all()
     assert (xu.query("method == 'VREx'")["not_learned"] != "").all()
@@ -120,13 +120,13 @@ quote(brainood_shortfall=shortfall)
 
 # %% [markdown]
 # ```{caption} results-unseen
-# :alt: A dot for each model, on a long horizontal line that crosses zero. BrainNetCNN lies on zero, the paper's other baselines left of it, and EdgeQuad and three linear models right of it.
+# :alt: A dot for each model, on a long horizontal line that crosses zero. BrainNetCNN lies on zero. GSAT, EdgeQuad and three linear models lie right of it, and the others left.
 # Real data (ABIDE-Xu, ten held-out sites). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
 # ```
 #
-# Of the models in the paper's table that we have run, BrainOOD and the paper's runner-up, BrainNetCNN, are level on the unseen sites, and have the highest means. ERM, which is the same network without BrainOOD's additions,
+# The paper has BrainOOD first on the unseen sites. Here it is level with BrainNetCNN, a little behind GSAT, on which it builds, and ahead of the other baselines that we have run. ERM, which is the same network without BrainOOD's additions,
 # differs from it by {glue:text}`behind_erm` points. But **every interval includes zero**. A held-out site has a few dozen subjects, and the typical gap that this test could find is
-# {glue:text}`findable` points. EdgeQuad has a higher mean than BrainOOD, although it does nothing about sites. So have ridge regression and logistic regression on either input, which take seconds to fit.
+# {glue:text}`findable` points. EdgeQuad too has a higher mean than BrainOOD, although it does nothing about sites. So have ridge regression and logistic regression on either input, which take seconds to fit.
 #
 # Our BrainOOD is {glue:text}`brainood_shortfall` points less accurate on the unseen sites than the paper's, and we do not know why. All ten of its fits learned. The cause may be the atlas, the luck
 # of ten small sites, or [the places where we follow the paper and its code does otherwise](../book/guide/differences.md).
