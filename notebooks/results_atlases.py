@@ -30,9 +30,11 @@ from edgequad_book.logs import (
     draw_gaps,
     gap,
     gaps,
+    gaps_within,
     learned,
     mean_sd,
     quote,
+    rank_0_apart,
     read_logs,
     reported,
     reported_means,
@@ -158,14 +160,11 @@ quote(bqn_shortfall=shortfall["BQN"], readout=behind.reindex(["readout alone"]).
 # rates. The validation set of each split chooses among them. The networks that this table lacks [have not been searched](results_not_run.ipynb).
 
 # %%
-searched = tests.query("cohort == 'ABIDE-Xu' and atlas == 'aal116' and n_candidates > 1")
-searched = searched[~searched["options"].str.contains("rank=0")]
-gains = {
-    method: gap(fits, xu[xu["method"] == method]) for method, fits in searched.groupby("method")
-}
-gains = pd.DataFrame(gains, ["gap", "low", "high"]).T
+rows = rank_0_apart(tests.query("cohort == 'ABIDE-Xu' and atlas == 'aal116' and recipe != 'own'"))
+searched, unsearched = rows.query("n_candidates > 1"), rows.query("options in ['', 'rank=0']")
+gains = gaps_within(searched, unsearched)
 columns = {
-    "AUC at the defaults": cells(xu, "auc"),
+    "AUC at the defaults": cells(unsearched, "auc"),
     "AUC with the search": cells(searched, "auc"),
     "Difference": gains.apply(with_interval, axis=1, result_type="reduce"),
     "AUC, reported": reported("edgequad-2", dataset="abide", atlas="aal116")["auc"],
@@ -177,7 +176,8 @@ if own_logs:
     assert gains.loc["BQN", "gap"] > shortfall["BQN"]
 quote(search_gain=gains.reindex(["BQN"]).iloc[0])
 caption = "EdgeQuad's Table 2, with a search, and a 95% interval for what the search changes."
-show(columns, f"{caption} {described(searched)}", [name for name in ORDER if name in gains.index])
+order = [name for name in [*PAPERS, "EdgeQuad at rank 0", *OURS] if name in gains.index]
+show(columns, f"{caption} {described(searched)}", order)
 
 # %% [markdown]
 # The search makes a detectable difference to BQN alone. There, every split chose one layer, every such fit learned, and the gain of {glue:text}`search_gain` points closes the gap to the paper. [BQN's signal shrinks in each layer](convolution_and_quadratic.ipynb), and its default of three

@@ -28,8 +28,10 @@ from edgequad_book.logs import (
     described,
     gap,
     gaps,
+    gaps_within,
     mean_sd,
     quote,
+    rank_0_apart,
     read_logs,
     show,
     with_interval,
@@ -95,15 +97,11 @@ shared = shared.assign(
     input=shared["connectivity"].where(shared["connectivity"] == "tangent", "correlation")
 )
 xu, other = shared.query("dataset == 'abide-xu-shared'"), shared.query("dataset == 'abide-shared'")
-gains = {
-    name: gap(xu[xu["input"] == name], other[other["input"] == name])
-    for name in ("correlation", "tangent")
-}
-gains = pd.DataFrame(gains).T
+gains = gaps_within(xu, other, by="input")
 columns = {
     "ABIDE-PCP (C-PAC)": other.groupby("input")["auc"].agg(mean_sd),
     "ABIDE-Xu (fMRIPrep)": xu.groupby("input")["auc"].agg(mean_sd),
-    "Difference": gains.apply(with_interval, axis=1),
+    "Difference": gains.apply(with_interval, axis=1, result_type="reduce"),
 }
 if own_logs:
     assert (gains["gap"] > 0).all() and (gains["low"] < 0).all()
@@ -236,8 +234,10 @@ show(
 
 # %%
 rows = tests.query("atlas == 'aal116' and protocol in ['given', 'random'] and recipe == 'unified'")
-averaged = rows.query("options == 'epochs=50,select=average'")
-stopped = rows[rows["options"] == rows["cohort"].map({"ABIDE-Xu": ""}).fillna("select=loss")]
+rows = rank_0_apart(rows)
+averaged = rows.query("options in ['epochs=50,select=average', 'epochs=50,rank=0,select=average']")
+at_defaults = (rows["cohort"] == "ABIDE-Xu") & rows["options"].isin(["", "rank=0"])
+stopped = rows[at_defaults | (rows["options"] == "select=loss")]
 pairs = {
     (cohort, method): (fits, stopped.query("cohort == @cohort and method == @method"))
     for (cohort, method), fits in averaged.groupby(["cohort", "method"])

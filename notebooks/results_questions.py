@@ -30,8 +30,8 @@ import pandas as pd
 
 from edgequad_book.headline import draw_headline
 from edgequad_book.logs import (
-    AS_PUBLISHED,
     RESULTS,
+    as_published,
     draw_gaps,
     gap,
     gaps,
@@ -199,7 +199,7 @@ quote(branch_gain=branch, largest_shift=f"{np.ceil(largest * 1e4) / 1e4:.4f}")
 
 # %% tags=["hide-input"]
 unseen = logs.query("subjects == 'ood' and cohort == 'ABIDE-Xu' and atlas == 'aal116'")
-unseen = unseen[(unseen["recipe"] != "unified") & unseen["options"].isin(AS_PUBLISHED)]
+unseen = as_published(unseen)
 FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR", "GSAT"]
 found = gaps(
     unseen[unseen["method"].isin([*FOR_SITES, "logistic"])],

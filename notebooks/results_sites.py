@@ -26,9 +26,10 @@ results = collect(globals(), ["results"]).get("results")
 
 # %%
 import matplotlib.pyplot as plt
+import pandas as pd
 
 from edgequad_book.logs import (
-    AS_PUBLISHED,
+    as_published,
     described,
     draw_gaps,
     gaps,
@@ -39,15 +40,14 @@ from edgequad_book.logs import (
     reported_means,
     show,
 )
+from edgequad_book.pooled import over_both_classes, pooled_mixed
 from edgequad_lib.analysis.style import use_style
 
 use_style()
 own_logs = results is None
 logs = read_logs(results)
 folds = logs.query("protocol == 'site-holdout'")
-# Each model as published: its own recipe, stopped early where that is long.
-published = folds[(folds["recipe"] != "unified") & folds["options"].isin(AS_PUBLISHED)]
-published = published.replace({"method": {"GIN": "ERM"}})
+published = as_published(folds).replace({"method": {"GIN": "ERM"}})
 xu = published.query("cohort == 'ABIDE-Xu' and atlas == 'aal116'")
 pcp = published.query("cohort == 'ABIDE-PCP' and atlas == 'harvard48'")
 
@@ -160,15 +160,23 @@ if own_logs:
 show(on_all_subjects(xu), f"BrainOOD's Table 3. {source}", order)
 
 # %% [markdown]
-# Our accuracy is the `mixed` score, as in the paper. Our other columns, and the precision, recall and F1 in the folded cell, are the `test` score, and refer to autism.
+# Our accuracy is the `mixed` score, as in the paper. Our other columns are the `test` score.
 # Its checkpoint is chosen on one small site, which is a noisy guide. In one fold, the BrainNetCNN that was kept calls nobody autistic, and its balanced accuracy suffers for that.
+#
+# The folded cell has the precision, recall and F1 of the `mixed` score, with the subjects of all ten folds scored together. From ERM down to BrainOOD, the paper's code averages each of them
+# over the two classes, and so do we in those rows. In the other rows, ours refer to autism.
 
 # %% tags=["hide-cell"]
-ours, columns = xu.query("subjects == 'test'").groupby("method"), {}
+ours, columns = pooled_mixed(xu, results), {}
+is_averaged = ours.index.isin(table_3.loc["ERM":"BrainOOD"].index)
+ours = pd.concat([over_both_classes(ours[is_averaged]), ours[~is_averaged]])
 for metric, title in {"precision": "Precision", "sensitivity": "Recall", "f1": "F1"}.items():
-    columns[f"{title}, ours"] = ours[metric].agg(mean_sd)
+    columns[f"{title}, ours"] = ours[metric]
     columns[f"{title}, reported"] = table_3[metric]
-show(columns, f"BrainOOD's Table 3, continued. {source}", order)
+caption = (
+    "Ours are on AAL116 (real data, all folds together), and the reported figures on Schaefer100."
+)
+show(columns, f"BrainOOD's Table 3, continued. {caption}", order)
 
 # %% [markdown]
 # ## The same tables on ABIDE Preprocessed

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import savemat
+from sklearn import metrics
 
 from edgequad_book.logs import gap, read_logs
 from edgequad_book.logs import show as original_show
+from edgequad_book.pooled import over_both_classes
 from edgequad_lib import benchmark, train
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.experiments.runs import Run
@@ -172,6 +174,47 @@ def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings, monkey
     (table,) = [table for text, table in tables.items() if caption in text]
     aucs = logged_aucs(grid, **settings)
     assert table.loc[row, "AUC, ours"] == f"{np.mean(aucs):.1f} ± {np.std(aucs, ddof=1):.1f}"
+
+
+@pytest.mark.parametrize(
+    ("page", "caption", "prefix", "column"),
+    [
+        ("atlases", "with a search", "", "AUC at the defaults"),
+        ("choices", "interval for the difference", "ABIDE-Xu, ", "Stopped early"),
+    ],
+)
+def test_a_models_row_leaves_out_its_fits_at_rank_0(page, caption, prefix, column, monkeypatch):
+    tables = run_page(f"results_{page}", None, monkeypatch)
+    (table,) = [table for text, table in tables.items() if caption in text]
+    for row, model in {"EdgeQuad": "edgequad", "EdgeQuad as released": "edgequad-released"}.items():
+        aucs = logged_aucs("abide-xu-models", model=model)
+        assert table.loc[prefix + row, column] == f"{aucs.mean():.1f} ± {aucs.std():.1f}"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_scores_over_both_classes_are_scikit_learns_macro_averages(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.random(211) < rng.uniform(0.2, 0.8)
+    predicted = labels ^ (rng.random(211) < 0.3)
+    of_patients = {
+        "accuracy": metrics.accuracy_score(labels, predicted),
+        "sensitivity": metrics.recall_score(labels, predicted),
+        "specificity": metrics.recall_score(~labels, ~predicted),
+        "precision": metrics.precision_score(labels, predicted),
+        "f1": metrics.f1_score(labels, predicted),
+    }
+    ours = over_both_classes(100 * pd.DataFrame([of_patients])).squeeze()
+    expected = metrics.precision_recall_fscore_support(labels, predicted, average="macro")[:3]
+    np.testing.assert_allclose(ours[["precision", "sensitivity", "f1"]] / 100, expected)
+
+
+def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypatch):
+    tables = run_page("results_sites", None, monkeypatch)
+    (table,) = [table for text, table in tables.items() if "Table 3, continued" in text]
+    pooled = pd.read_csv(RESULTS / "abide-xu-sites/pooled.csv").query("checkpoint == 'mixed'")
+    pooled = pooled.set_index("model")
+    expected = [pooled.loc["brainood", "balanced_accuracy"], pooled.loc["gcn", "sensitivity"]]
+    np.testing.assert_allclose(table.loc[["BrainOOD", "GCN"], "Recall, ours"] / 100, expected)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The logs in ``results/`` as one long table, and the few tools that the results pages share."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.aggregates import prediction_tables
 from edgequad_lib.reports.comparisons import paired
-from edgequad_lib.reports.configurations import fit_scores
+from edgequad_lib.reports.configurations import fit_scores, has_option
 
 _IN_REPOSITORY = Path(__file__).parents[2] / "results"
 #: An installed copy of this module lies elsewhere, and a chapter then runs in ``notebooks/``.
@@ -46,6 +47,7 @@ NAMES = {
 #: The options under which a model on held-out sites counts as published. Long recipes stop early.
 AS_PUBLISHED = ["", "patience=20", "select=accuracy", "patience=20,select=accuracy"]
 METRICS = ["auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1"]
+_ESTIMATE = re.compile(r"±|\d to [+−]\d")  # a score with its spread, or a gap with its interval
 _SIZES = ["n", "n_train", "n_subjects", "n_candidates", "epochs", "best_epoch"]
 _OF_FIT = ["grid", "fit_id", "split", "held_out", "simulated", "chosen", "not_learned"]
 _COLUMNS = ["cohort", "method", *IDENTITY, "subjects", *METRICS, *_SIZES, *_OF_FIT, "resamples"]
@@ -59,10 +61,7 @@ def read_logs(folder: str | Path | None = None) -> pd.DataFrame:
     percent. ``method`` names the model as the papers do. ``resamples`` holds what the test over
     subjects needs, where a grid has published it. A fit that several grids share appears once.
     """
-    root = Path(str(folder or RESULTS)).expanduser()
-    if not root.is_dir():
-        raise InputError(f"results={root} is no folder. Give the folder that holds your grids.")
-    runs = [Run(path.parent) for path in sorted(root.glob("*/fits.csv"))]
+    runs = [Run(path.parent) for path in sorted(grids_folder(folder).glob("*/fits.csv"))]
     tables = [_long_table(run) for run in runs if len(run.fits)]
     logs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
     logs["cohort"] = logs["dataset"].replace(COHORTS)
@@ -73,6 +72,14 @@ def read_logs(folder: str | Path | None = None) -> pd.DataFrame:
     logs = logs.sort_values("resamples", key=pd.isna, kind="stable")
     same_fit = [*IDENTITY, "split", "subjects", "n_train"]
     return logs.drop_duplicates(same_fit).sort_values(same_fit, ignore_index=True)
+
+
+def grids_folder(folder: str | Path | None) -> Path:
+    """Return the folder that holds the grids, which by default is the repository's."""
+    root = Path(str(folder or RESULTS)).expanduser()
+    if not root.is_dir():
+        raise InputError(f"results={root} is no folder. Give the folder that holds your grids.")
+    return root
 
 
 def _long_table(run: Run) -> pd.DataFrame:
@@ -100,6 +107,17 @@ def _method(fit: Any) -> str:
     else:
         name = NAMES.get(fit.model, fit.model)
     return name if fit.connectivity in ("pearson", "none") else f"{fit.connectivity} {name}"
+
+
+def as_published(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of some fits on held-out sites, keep those with their model's own recipe and all parts."""
+    return rows[(rows["recipe"] != "unified") & rows["options"].isin(AS_PUBLISHED)]
+
+
+def rank_0_apart(rows: pd.DataFrame) -> pd.DataFrame:
+    """Make a model without its quadratic branch a method of its own: "EdgeQuad at rank 0"."""
+    methods = rows["method"]
+    return rows.assign(method=methods.mask(has_option(rows, "rank=0"), methods + " at rank 0"))
 
 
 def reported(table: str, **where: str) -> pd.DataFrame:
@@ -202,6 +220,12 @@ def gaps(
     return pd.DataFrame(found, index=["gap", "low", "high", "findable"]).T
 
 
+def gaps_within(first: pd.DataFrame, second: pd.DataFrame, by: str = "method") -> pd.DataFrame:
+    """Return the ``gap`` between each group of some rows and the same group of other rows."""
+    found = {name: gap(group, second[second[by] == name]) for name, group in first.groupby(by)}
+    return pd.DataFrame(found, index=["gap", "low", "high", "findable"]).T
+
+
 def with_interval(estimate: pd.Series) -> str:
     """Write a gap and its interval.
 
@@ -238,7 +262,7 @@ def show(
     table = table.rename_axis(index=[None] * table.index.nlevels, columns=None)
     cells = table.style.format(precision=1, na_rep="–", escape="html")
     if table.shape[1] <= 5:  # a wider table fits the page only if its cells wrap
-        cells = cells.map(lambda cell: "white-space: nowrap" if "±" in str(cell) else "")
+        cells = cells.map(lambda cell: "white-space: nowrap" if _ESTIMATE.search(str(cell)) else "")
     return cells.format_index(escape="html").set_caption(caption)
 
 
