@@ -12,7 +12,7 @@
 # This page gives a verdict on each claim of the two papers, by {ref}`one rule <verdict-rule>`. A claim is **reproduced** if our interval rules out what a sceptic would say, which is usually a gap of zero. It is
 # **not reproduced** if our interval rules out the gap that the paper reports. If it rules out neither, the claim is **inconclusive**, and if we lack the data, or our fits did not learn, it is **untested**.
 #
-# Two things are owed to the authors. "Not reproduced" means *on our data, at our settings*: only some rows use the papers' own matrices, and only one row compares models whose hyperparameters were searched. And "inconclusive" is no mark against a paper. It says that a
+# Two things are owed to the authors. "Not reproduced" means *on our data, at our settings*: only some rows use the papers' own matrices, and only two rows compare models whose hyperparameters were searched. And "inconclusive" is no mark against a paper. It says that a
 # cohort of this size cannot settle a gap of that size. The column "findable" shows the smallest gap that our test would usually detect. The function `judge` is the rule, and the folded cells say which fits it compares for each claim.
 
 # %% tags=["parameters", "remove-cell"]
@@ -104,7 +104,9 @@ claims = {
         of(xu, "EdgeQuad"), of(xu, *RIVALS), table_2["EdgeQuad"] - table_2[RIVALS].mean()
     ),
     "On ABIDE it beats the runner-up, ALTER": judge(
-        of(xu, "EdgeQuad"), of(xu, "ALTER"), table_2["EdgeQuad"] - table_2["ALTER"]
+        of(xu, "EdgeQuad", options=SEARCH),
+        of(xu, "ALTER", options=SEARCH),
+        table_2["EdgeQuad"] - table_2["ALTER"],
     ),
     "On ABIDE it beats the other quadratic model, BQN": judge(
         of(xu, "EdgeQuad", options=SEARCH),
@@ -157,7 +159,7 @@ if own_logs:
 # %% [markdown]
 # The claim of the paper's title is reproduced, at almost exactly the reported size. We would put its cause differently: the clustered parcels fail because [they are fitted for each subject](results_atlases.ipynb), and so do not line up.
 # On the paper's own data EdgeQuad does beat the average of the baselines that learn at their defaults. Its reported leads over ALTER and BQN are too small to settle. So is the gain from the quadratic branch, which [a look inside the network](results_questions.ipynb) makes doubtful. The rows
-# that are not reproduced all rest on ADHD-200, where our data is furthest from the paper's. BQN does not learn at its defaults, so its row on ABIDE-Xu gives both models [the same search](results_atlases.ipynb).
+# that are not reproduced all rest on ADHD-200, where our data is furthest from the paper's. The paper's Table 2 comes from a search, so on ABIDE-Xu the rows for ALTER and BQN give both models [the same search](results_atlases.ipynb).
 #
 # ### Claims that are no gap in a score
 #
