@@ -1,6 +1,5 @@
 """The logs in ``results/`` as one long table, and the few tools that the results pages share."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -47,7 +46,6 @@ NAMES = {
 #: The options under which a model on held-out sites counts as published. Long recipes stop early.
 AS_PUBLISHED = ["", "patience=20", "select=accuracy", "patience=20,select=accuracy"]
 METRICS = ["auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1"]
-_ESTIMATE = re.compile(r"±|\d to [+−]\d")  # a score with its spread, or a gap with its interval
 _SIZES = ["n", "n_train", "n_subjects", "n_candidates", "epochs", "best_epoch"]
 _OF_FIT = ["grid", "fit_id", "split", "held_out", "simulated", "chosen", "not_learned"]
 _COLUMNS = ["cohort", "method", *IDENTITY, "subjects", *METRICS, *_SIZES, *_OF_FIT, "resamples"]
@@ -262,7 +260,9 @@ def show(
     table = table.rename_axis(index=[None] * table.index.nlevels, columns=None)
     cells = table.style.format(precision=1, na_rep="–", escape="html")
     if table.shape[1] <= 5:  # a wider table fits the page only if its cells wrap
-        cells = cells.map(lambda cell: "white-space: nowrap" if _ESTIMATE.search(str(cell)) else "")
+        cells = cells.map(lambda cell: "white-space: nowrap" if "±" in str(cell) else "")
+        if "Difference" in table:
+            cells = cells.map(lambda _: "white-space: nowrap", subset="Difference")
     return cells.format_index(escape="html").set_caption(caption)
 
 
