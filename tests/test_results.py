@@ -154,6 +154,13 @@ def run_page(name, results, monkeypatch):
     return tables
 
 
+def published_table(page, caption, monkeypatch):
+    """The one table of a results page whose caption has these words, from the repository's logs."""
+    tables = run_page(f"results_{page}", None, monkeypatch)
+    (table,) = [table for text, table in tables.items() if caption in text]
+    return table
+
+
 @pytest.mark.parametrize(
     ("page", "caption", "row", "grid", "settings"),
     [
@@ -170,8 +177,7 @@ def run_page(name, results, monkeypatch):
     ],
 )
 def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings, monkeypatch):
-    tables = run_page(f"results_{page}", None, monkeypatch)
-    (table,) = [table for text, table in tables.items() if caption in text]
+    table = published_table(page, caption, monkeypatch)
     aucs = logged_aucs(grid, **settings)
     assert table.loc[row, "AUC, ours"] == f"{np.mean(aucs):.1f} ± {np.std(aucs, ddof=1):.1f}"
 
@@ -184,8 +190,7 @@ def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings, monkey
     ],
 )
 def test_a_models_row_leaves_out_its_fits_at_rank_0(page, caption, prefix, column, monkeypatch):
-    tables = run_page(f"results_{page}", None, monkeypatch)
-    (table,) = [table for text, table in tables.items() if caption in text]
+    table = published_table(page, caption, monkeypatch)
     for row, model in {"EdgeQuad": "edgequad", "EdgeQuad as released": "edgequad-released"}.items():
         aucs = logged_aucs("abide-xu-models", model=model)
         assert table.loc[prefix + row, column] == f"{aucs.mean():.1f} ± {aucs.std():.1f}"
@@ -209,8 +214,7 @@ def test_scores_over_both_classes_are_scikit_learns_macro_averages(seed):
 
 
 def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypatch):
-    tables = run_page("results_sites", None, monkeypatch)
-    (table,) = [table for text, table in tables.items() if "Table 3, continued" in text]
+    table = published_table("sites", "Table 3, continued", monkeypatch)
     pooled = pd.read_csv(RESULTS / "abide-xu-sites/pooled.csv").query("checkpoint == 'mixed'")
     pooled = pooled.set_index("model")
     expected = [pooled.loc["brainood", "balanced_accuracy"], pooled.loc["gcn", "sensitivity"]]
