@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 from sklearn import metrics
 
-from edgequad_book.logs import gap, read_logs
+from edgequad_book.logs import described, gap, read_logs
 from edgequad_book.logs import show as original_show
 from edgequad_book.pooled import over_both_classes
 from edgequad_lib import benchmark, train
@@ -132,6 +132,15 @@ def test_a_gap_is_the_one_that_the_report_gives(logs, grid, place, prefix):
     theirs = theirs.query("family == 'baseline' and metric == 'auc' and first == 'edgequad'")
     expected = 100 * theirs[[prefix + name for name in ("difference", "low", "high")]].squeeze()
     np.testing.assert_allclose(ours[["gap", "low", "high"]], expected, atol=0.001)
+
+
+def test_a_caption_names_the_methods_that_have_fewer_fits(logs):
+    rows = logs.query("grid == 'abide-sites' and method in ['DIR', 'GSAT', 'GCN']")
+    assert described(rows).endswith("over 10 held-out sites.")
+    interrupted = rows.query("not (method == 'DIR' and fold > 6 or method == 'GSAT' and fold > 2)")
+    assert described(interrupted).endswith(
+        "over 10 held-out sites, but only 7 for DIR, 3 for GSAT."
+    )
 
 
 def run_page(name, results, monkeypatch):

@@ -151,16 +151,22 @@ def learned(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def described(*parts: pd.DataFrame) -> str:
-    """Say, for a caption, what data some rows of the logs rest on, and what ± means."""
+    """Say, for a caption, what data some rows of the logs rest on, and what ± means.
+
+    A method that has fewer fits than the others is named, as its mean is over other subjects.
+    """
     rows = pd.concat(parts)
     if rows.empty:
         return "These logs have no such fits."
     sizes = rows.groupby("cohort", sort=False)["n_subjects"].max()
     cohorts = "; ".join(f"{cohort}, n = {size}" for cohort, size in sizes.items())
     kind = "simulated" if rows["simulated"].any() else "real"
-    count = rows.groupby(list(CONFIGURATION))["fit_id"].nunique().max()
+    counts = rows.groupby(["method", *CONFIGURATION])["fit_id"].nunique()
+    count, fewest = counts.max(), counts.groupby("method").min()
     unit = "held-out sites" if (rows["held_out"] != "").all() else "splits"
     spread = f"mean ± standard deviation over {count} {unit}" if count > 1 else "one split"
+    exceptions = ", ".join(f"{n} for {method}" for method, n in fewest[fewest < count].items())
+    spread += f", but only {exceptions}" if exceptions else ""
     return f"Ours: {kind} data ({cohorts}); {spread}."
 
 
