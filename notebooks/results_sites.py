@@ -40,7 +40,7 @@ from edgequad_book.logs import (
     reported_means,
     show,
 )
-from edgequad_book.pooled import over_both_classes, pooled_mixed
+from edgequad_book.pooled import confusion_counts, of_patients, over_both_classes
 from edgequad_lib.analysis.style import use_style
 
 use_style()
@@ -167,9 +167,9 @@ show(on_all_subjects(xu), f"BrainOOD's Table 3. {source}", order)
 # over the two classes, and so do we in those rows. In the other rows, ours refer to autism.
 
 # %% tags=["hide-cell"]
-ours, columns = pooled_mixed(xu, results), {}
-is_averaged = ours.index.isin(table_3.loc["ERM":"BrainOOD"].index)
-ours = pd.concat([over_both_classes(ours[is_averaged]), ours[~is_averaged]])
+counts, columns = confusion_counts(xu), {}
+is_averaged = counts.index.isin(table_3.loc["ERM":"BrainOOD"].index)
+ours = pd.concat([over_both_classes(counts[is_averaged]), of_patients(counts[~is_averaged])])
 for metric, title in {"precision": "Precision", "sensitivity": "Recall", "f1": "F1"}.items():
     columns[f"{title}, ours"] = ours[metric]
     columns[f"{title}, reported"] = table_3[metric]

@@ -13,9 +13,10 @@ from sklearn import metrics
 
 from edgequad_book.logs import described, gap, read_logs
 from edgequad_book.logs import show as original_show
-from edgequad_book.pooled import over_both_classes
+from edgequad_book.pooled import confusion_counts, of_patients, over_both_classes
 from edgequad_lib import benchmark, train
 from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -210,16 +211,24 @@ def test_scores_over_both_classes_are_scikit_learns_macro_averages(seed):
     rng = np.random.default_rng(seed)
     labels = rng.random(211) < rng.uniform(0.2, 0.8)
     predicted = labels ^ (rng.random(211) < 0.3)
-    of_patients = {
-        "accuracy": metrics.accuracy_score(labels, predicted),
-        "sensitivity": metrics.recall_score(labels, predicted),
-        "specificity": metrics.recall_score(~labels, ~predicted),
-        "precision": metrics.precision_score(labels, predicted),
-        "f1": metrics.f1_score(labels, predicted),
-    }
-    ours = over_both_classes(100 * pd.DataFrame([of_patients])).squeeze()
+    tn, fp, fn, tp = metrics.confusion_matrix(labels, predicted).ravel()
+    ours = over_both_classes(pd.DataFrame([{"tp": tp, "fn": fn, "tn": tn, "fp": fp}])).squeeze()
     expected = metrics.precision_recall_fscore_support(labels, predicted, average="macro")[:3]
     np.testing.assert_allclose(ours[["precision", "sensitivity", "f1"]] / 100, expected)
+
+
+@pytest.mark.parametrize("grid", ["abide-xu-sites", "abide-sites"])
+def test_counts_from_the_folds_give_the_scores_of_the_pooled_predictions(logs, grid):
+    rows = logs.query("grid == @grid")
+    rows = rows.assign(method=rows[list(CONFIGURATION)].agg(" ".join, axis=1))
+    assert rows.query("subjects == 'ood'").eval("sensitivity == specificity").any()
+    counts = confusion_counts(rows)
+    pooled = Run(RESULTS / grid).pooled.query("checkpoint == 'mixed'")
+    pooled = pooled.set_index(pooled[list(CONFIGURATION)].agg(" ".join, axis=1))
+    from_one_run = counts.index[counts.sum(axis=1) == pooled["n"].reindex(counts.index)]
+    assert len(from_one_run) >= max(len(counts) - 1, 10)
+    ours = of_patients(counts).loc[from_one_run]
+    np.testing.assert_allclose(ours / 100, pooled.loc[from_one_run, ours.columns].astype(float))
 
 
 def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypatch):

@@ -59,7 +59,7 @@ def read_logs(folder: str | Path | None = None) -> pd.DataFrame:
     percent. ``method`` names the model as the papers do. ``resamples`` holds what the test over
     subjects needs, where a grid has published it. A fit that several grids share appears once.
     """
-    runs = [Run(path.parent) for path in sorted(grids_folder(folder).glob("*/fits.csv"))]
+    runs = [Run(path.parent) for path in sorted(_grids_folder(folder).glob("*/fits.csv"))]
     tables = [_long_table(run) for run in runs if len(run.fits)]
     logs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
     logs["cohort"] = logs["dataset"].replace(COHORTS)
@@ -72,7 +72,7 @@ def read_logs(folder: str | Path | None = None) -> pd.DataFrame:
     return logs.drop_duplicates(same_fit).sort_values(same_fit, ignore_index=True)
 
 
-def grids_folder(folder: str | Path | None) -> Path:
+def _grids_folder(folder: str | Path | None) -> Path:
     """Return the folder that holds the grids, which by default is the repository's."""
     root = Path(str(folder or RESULTS)).expanduser()
     if not root.is_dir():

@@ -1,39 +1,51 @@
-"""Scores over the subjects of all folds together, as BrainOOD's Table 3 needs them."""
+"""Scores over the subjects of all folds together, as BrainOOD's Table 3 needs them.
 
-from pathlib import Path
+They are worked out from each fold's logged scores, so the folds may come from several runs.
+"""
 
+import numpy as np
 import pandas as pd
 
-from edgequad_book.logs import METRICS, grids_folder
-from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.configurations import in_view
 
+def confusion_counts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return each method's ``tp``, ``fn``, ``tn`` and ``fp`` under the ``mixed`` score.
 
-def pooled_mixed(rows: pd.DataFrame, folder: str | Path | None = None) -> pd.DataFrame:
-    """Return the ``mixed`` scores of each method in some rows, over the subjects of all its folds.
-
-    A single fold's ``mixed`` score is logged for the accuracy alone. ``folder`` is the one that the
-    rows were read from.
+    ``rows`` are rows of the logs for one cohort of two classes. The counts are sums over the folds.
     """
-    keys, found = [*CONFIGURATION, "seed"], []
-    for grid, fits in rows.groupby("grid"):
-        pooled = in_view(Run(grids_folder(folder) / str(grid)).pooled, "mixed")
-        found.append(fits[[*keys, "method"]].drop_duplicates().merge(pooled, on=keys))
-    table = pd.concat(found) if found else pd.DataFrame(columns=["method", *METRICS])
-    return 100 * table[METRICS].astype(float).groupby(table["method"]).mean()
+    rows = rows[rows["subjects"].isin(["id", "ood"])]
+    patients = _count_patients(rows)
+    controls = rows["n"] - patients
+    tp = patients * rows["sensitivity"].fillna(0) / 100
+    tn = controls * rows["specificity"].fillna(0) / 100
+    counts = pd.DataFrame({"tp": tp, "fn": patients - tp, "tn": tn, "fp": controls - tn})
+    by_method = counts.astype(float).round().groupby(rows["method"])
+    return by_method.agg(lambda folds: folds.sum(skipna=False))
 
 
-def over_both_classes(scores: pd.DataFrame) -> pd.DataFrame:
-    """Turn one class's precision, sensitivity and F1 into their means over both classes.
+def _count_patients(rows: pd.DataFrame) -> pd.Series:
+    """Recover the number of patients that each row was scored on.
 
     The accuracy is a mean of the sensitivity and the specificity, weighted by the classes' shares.
-    That gives the shares, and with them the whole confusion matrix, unless the two are equal.
+    That gives the shares unless the two are equal, so all methods on the same subjects are asked.
     """
-    sensitivity, specificity = scores["sensitivity"], scores["specificity"]
-    patients = (scores["accuracy"] - specificity) / (sensitivity - specificity)
-    true_negatives, false_negatives = (1 - patients) * specificity, patients * (100 - sensitivity)
-    precision = 100 * true_negatives / (true_negatives + false_negatives)
-    f1 = 2 * precision * specificity / (precision + specificity)
-    of_controls = pd.DataFrame({"precision": precision, "sensitivity": specificity, "f1": f1})
-    return (scores[of_controls.columns] + of_controls) / 2
+    sensitivity, specificity = rows["sensitivity"], rows["specificity"]
+    share = (rows["accuracy"] - specificity) / (sensitivity - specificity).replace(0, np.nan)
+    share = share.mask(sensitivity.isna(), 0).mask(specificity.isna(), 1)  # a site of one class
+    return rows["n"] * share.groupby([rows["split"], rows["subjects"]]).transform("median")
+
+
+def of_patients(counts: pd.DataFrame) -> pd.DataFrame:
+    """Return the precision, sensitivity and F1 of the positive class, in percent."""
+    tp, fn, fp = counts["tp"], counts["fn"], counts["fp"]
+    scores = {
+        "precision": tp / (tp + fp),
+        "sensitivity": tp / (tp + fn),
+        "f1": 2 * tp / (2 * tp + fp + fn),
+    }
+    return 100 * pd.DataFrame(scores)
+
+
+def over_both_classes(counts: pd.DataFrame) -> pd.DataFrame:
+    """Return the means over both classes of the precision, the sensitivity and F1, in percent."""
+    swapped = counts.rename(columns={"tp": "tn", "tn": "tp", "fp": "fn", "fn": "fp"})
+    return (of_patients(counts) + of_patients(swapped)) / 2
