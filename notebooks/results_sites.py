@@ -127,7 +127,7 @@ quote(brainood_shortfall=shortfall, gmt_folds=str(xu.query("method == 'GMT'")["f
 # Real data (ABIDE-Xu, ten held-out sites; {glue:text}`gmt_folds` for GMT). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
 # ```
 #
-# The paper has BrainOOD first on the unseen sites. Here it is level with BrainNetCNN, a little behind GSAT, on which it builds, and ahead of the other baselines that we have run. ERM, which is the same network without BrainOOD's additions,
+# The paper has BrainOOD first on the unseen sites. Here it is level with BrainNetCNN, a little behind GSAT, on which it builds, and ahead of the other baselines of that table. ERM, which is the same network without BrainOOD's additions,
 # differs from it by {glue:text}`behind_erm` points. But **every interval includes zero**. A held-out site has a few dozen subjects, and the typical gap that this test could find is
 # {glue:text}`findable` points. EdgeQuad too has a higher mean than BrainOOD, although it does nothing about sites. So have ridge regression and logistic regression on either input, which take seconds to fit.
 #
@@ -140,7 +140,7 @@ quote(brainood_shortfall=shortfall, gmt_folds=str(xu.query("method == 'GMT'")["f
 # ## BrainOOD's Table 3: all test subjects
 #
 # The paper lists GIN and ERM apart, and here they are one model. Its code computes "ROC-AUC" from the predicted classes, which gives the balanced accuracy. So that is
-# what stands beside it, and our AUC from probabilities has a column of its own.
+# what stands beside it, and our AUC from probabilities has a column of its own. Apart from GIN's, a dash in our columns marks a model that we have not run on these data.
 
 # %%
 table_3 = reported("brainood-3", dataset="abide")
