@@ -69,7 +69,9 @@ def run_grid(
         raise out_of_memory(error) from error
     store = Store(Path(settings.out or _default_out(plan)).expanduser())
     store.check_ours()
-    missing = [job for job in _unfinished(plan, logged) if not store.has(job.fit_id)]
+    absent = {fit_id for fit_id in plan.jobs if not store.has(fit_id)}
+    missing = [job for job in _unfinished(plan, logged) if job.fit_id in absent]
+    elsewhere = absent - {job.fit_id for job in missing}
     shown = Progress(missing, plan.cohorts, bool(progress))
     audits = {digest: audit(cohort) for digest, cohort in plan.cohorts.items()}
     if progress != "fits":
@@ -87,7 +89,7 @@ def run_grid(
 
     outcomes = _start(missing, plan, store, shown, settings)
     try:
-        if outdated := store.list_jobs(plan.jobs.values(), audits):
+        if outdated := store.list_jobs(plan.jobs.values(), audits, elsewhere):
             shown.say(
                 f"Earlier fits of {some(outdated)} leave the tables, because their data, splits or "
                 "code have changed. They stay on disk."

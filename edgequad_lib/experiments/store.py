@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -125,12 +125,17 @@ class Store:
         kept = ("labels", "data", "baseline", "refit")
         return {r["fit_id"]: {n: r[n] for n in kept if n in r} for r in newest.values()}
 
-    def list_jobs(self, jobs: Iterable[Job], audits: Mapping[str, Audit]) -> list[str]:
+    def list_jobs(
+        self, jobs: Iterable[Job], audits: Mapping[str, Audit], elsewhere: Container[str] = ()
+    ) -> list[str]:
         """List a run's fits beside those of earlier runs, and describe its cohorts.
 
         An earlier fit leaves the list, but not the disk, when a new one takes its name or when
         its dataset has changed since. Its refits leave with it, or when others of their kind are
         asked for. Returns the models of the fits that left.
+
+        The ids in ``elsewhere`` are of jobs that another run has fitted. They displace earlier
+        fits too, but are not listed, since a listed fit that is not stored counts as remaining.
         """
         new = {job.fit_id: job.entry for job in jobs}
         names = {_identity(entry) for entry in new.values()}
@@ -150,7 +155,8 @@ class Store:
             }
             for fit_id, entry in new.items():
                 entry["baseline"] = entry["baseline"] and fits.get(fit_id, entry)["baseline"]
-            self._write_manifest(fits | new)
+            fits |= new
+            self._write_manifest({key: fits[key] for key in fits if key not in elsewhere})
             for digest, audit in audits.items():
                 self._write_cohort(digest, audit)
             self._sweep()

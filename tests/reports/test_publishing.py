@@ -71,6 +71,33 @@ def test_a_grid_that_goes_on_from_its_published_part_equals_one_run(tmp_path):
     assert timeless[0] == timeless[1]
 
 
+def test_skipped_fits_do_not_make_a_run_partial(tmp_path):
+    grid = {"dataset": weak_cohort(), "seeds": "1,2", "workers": 1}
+    benchmark(grid, model="logistic", out=tmp_path / "first")
+    benchmark(grid, model=["logistic", "svm"], skip=tmp_path / "first", out=tmp_path / "second")
+    run = Run(tmp_path / "second")
+    assert list(run.fits["model"]) == ["svm"] * 2
+    assert run.remaining.empty and "partial" not in summary_text(run)
+
+
+def test_skip_keeps_the_fits_that_the_out_already_has(tmp_path):
+    grid = {"dataset": weak_cohort(), "workers": 1, **TWO_SEEDS}
+    benchmark(grid, model="logistic", out=tmp_path)
+    benchmark(grid, model=["logistic", "svm"], skip=tmp_path, out=tmp_path)
+    assert sorted(Run(tmp_path).fits["model"]) == ["logistic"] * 2 + ["svm"] * 2
+
+
+def test_a_skipped_fit_still_displaces_its_outdated_namesake(tmp_path):
+    """Otherwise, publishing this run would put the outdated fit back in place of the new one."""
+    grid = {"model": "svm", "atlas": "custom6", "seeds": 1, "baselines": False}
+    benchmark(grid, data_options="n_subjects=20", out=tmp_path / "here")
+    grid["data_options"] = "n_subjects=20,effect=0"
+    benchmark(grid, out=tmp_path / "elsewhere")
+    benchmark(grid, skip=tmp_path / "elsewhere", out=tmp_path / "here")
+    with pytest.raises(InputError, match="holds no finished fit"):
+        Run(tmp_path / "here")
+
+
 def test_published_fits_of_other_data_are_not_skipped(tmp_path):
     grid = {"model": "svm", "atlas": "custom6", "seeds": 1, "baselines": False}
     benchmark(grid, data_options="n_subjects=20", out=tmp_path / "first")
