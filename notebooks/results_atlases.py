@@ -157,7 +157,7 @@ quote(bqn_shortfall=shortfall["BQN"], readout=behind.reindex(["readout alone"]).
 # ### With the paper's search
 #
 # The paper searches each model's settings, and the table above does not. So we give each network four candidates: one or three layers, with a dropout of 0.1 or 0.3. The readout has neither, so its candidates are four learning
-# rates. The validation set of each split chooses among them. "Rank 0" is EdgeQuad without its quadratic branch. GPS [has not been searched](results_not_run.ipynb).
+# rates. The validation set of each split chooses among them. "Rank 0" is EdgeQuad without its quadratic branch.
 
 # %%
 rows = rank_0_apart(tests.query("cohort == 'ABIDE-Xu' and atlas == 'aal116' and recipe != 'own'"))
@@ -173,7 +173,6 @@ bqn = searched.query("method == 'BQN'")
 if own_logs:
     assert bqn["chosen"].str.contains("depth=1").all() and (bqn["not_learned"] == "").all()
     assert list(gains.index[gains["low"] > 0]) == ["BQN"] and (gains["high"] > 0).all()
-    assert "GPS" not in gains.index
     assert gains.loc["BQN", "gap"] > shortfall["BQN"]
 quote(search_gain=gains.reindex(["BQN"]).iloc[0])
 caption = "EdgeQuad's Table 2, with a search, and a 95% interval for what the search changes."

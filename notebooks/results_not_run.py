@@ -93,6 +93,4 @@ show(columns, "BrainOOD's Table 2: accuracy on ADNI, with Schaefer100.", theirs.
 #
 # | Grid | What it will show |
 # |---|---|
-# | `abide-xu-sites` | GMT's last folds in [BrainOOD's tables](results_sites.ipynb), on the papers' own subjects |
-# | `abide-xu-search` | A small search over depth and dropout, as in the EdgeQuad paper, for GPS |
 # | `abide-xu-average` | Whether averaging the weights beats stopping early, for the networks that [its table](results_choices.ipynb) lacks |

@@ -200,7 +200,7 @@ quote(branch_gain=branch, largest_shift=f"{np.ceil(largest * 1e4) / 1e4:.4f}")
 # %% tags=["hide-input"]
 unseen = logs.query("subjects == 'ood' and cohort == 'ABIDE-Xu' and atlas == 'aal116'")
 unseen = as_published(unseen)
-FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR", "GSAT"]
+FOR_SITES = ["BrainOOD", "Deep CORAL", "IRM", "GroupDRO", "VREx", "Mixup", "DIR", "GSAT", "GMT"]
 found = gaps(
     unseen[unseen["method"].isin([*FOR_SITES, "logistic"])],
     unseen.query("method == 'GIN'"),
@@ -208,7 +208,7 @@ found = gaps(
 )
 found = found.reindex([*FOR_SITES, "logistic"])
 label = "Accuracy at an unseen site, minus an ordinary graph network's (points)"
-draw_gaps(plt.subplots(figsize=(7, 2.9))[1], found, label)
+draw_gaps(plt.subplots(figsize=(7, 3.1))[1], found, label)
 plt.show()
 
 if own_logs:

@@ -68,9 +68,6 @@ pcp = published.query("cohort == 'ABIDE-PCP' and atlas == 'harvard48'")
 #
 # ERM is a GIN that is trained in the ordinary way. The five rows after it train the same GIN with [another objective](objectives.ipynb). The rows below BrainOOD are not
 # in the paper's table. As in the paper's code, each network keeps the checkpoint with the best validation accuracy (`select=accuracy`).
-#
-# GMT is slow to train, and [has been fitted on only some of the folds](results_not_run.ipynb). Its means leave out sites that the other rows include, so compare it with BrainOOD in the figure
-# below, and not in the tables.
 
 # %%
 table_2 = reported("brainood-2", dataset="abide")
@@ -115,16 +112,15 @@ if own_logs:
     ahead = list(behind.query("gap > 0").index.drop("BrainNetCNN", errors="ignore"))
     assert ahead == ["GSAT", "EdgeQuad", "logistic", "ridge", "tangent logistic"]
     assert ((behind["low"] < 0) & (behind["high"] > 0)).all()
-    assert xu.query("method == 'GMT'")["fold"].nunique() < 10
     assert shortfall > 3 and (ours["not_learned"] == "").all()
     assert (xu.query("method == 'VREx'")["not_learned"] != "").all()
 quote(behind_erm=behind.reindex(["ERM"]).iloc[0], findable=behind["findable"].median())
-quote(brainood_shortfall=shortfall, gmt_folds=str(xu.query("method == 'GMT'")["fold"].nunique()))
+quote(brainood_shortfall=shortfall)
 
 # %% [markdown]
 # ```{caption} results-unseen
 # :alt: A dot for each model, on a long horizontal line that crosses zero. BrainNetCNN lies on zero. GSAT, EdgeQuad and three linear models lie right of it, and the others left.
-# Real data (ABIDE-Xu, ten held-out sites; {glue:text}`gmt_folds` for GMT). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
+# Real data (ABIDE-Xu, ten held-out sites). Each model minus BrainOOD, with a 95% interval. A dot left of zero favours BrainOOD.
 # ```
 #
 # The paper has BrainOOD first on the unseen sites. Here it is level with BrainNetCNN, a little behind GSAT, on which it builds, and ahead of the other baselines of that table. ERM, which is the same network without BrainOOD's additions,
@@ -166,7 +162,7 @@ show(on_all_subjects(xu), f"BrainOOD's Table 3. {source}", order)
 # Our accuracy is the `mixed` score, as in the paper. Our other columns are the `test` score.
 # Its checkpoint is chosen on one small site, which is a noisy guide. In one fold, the BrainNetCNN that was kept calls nobody autistic, and its balanced accuracy suffers for that.
 #
-# The folded cell has the precision, recall and F1 of the `mixed` score, with the subjects of all of a model's folds scored together. From ERM down to BrainOOD, the paper's code averages each of them
+# The folded cell has the precision, recall and F1 of the `mixed` score, with the subjects of all ten folds scored together. From ERM down to BrainOOD, the paper's code averages each of them
 # over the two classes, and so do we in those rows. In the other rows, ours refer to autism.
 
 # %% tags=["hide-cell"]

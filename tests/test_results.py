@@ -225,10 +225,9 @@ def test_counts_from_the_folds_give_the_scores_of_the_pooled_predictions(logs, g
     counts = confusion_counts(rows)
     pooled = Run(RESULTS / grid).pooled.query("checkpoint == 'mixed'")
     pooled = pooled.set_index(pooled[list(CONFIGURATION)].agg(" ".join, axis=1))
-    from_one_run = counts.index[counts.sum(axis=1) == pooled["n"].reindex(counts.index)]
-    assert len(from_one_run) >= max(len(counts) - 1, 10)
-    ours = of_patients(counts).loc[from_one_run]
-    np.testing.assert_allclose(ours / 100, pooled.loc[from_one_run, ours.columns].astype(float))
+    ours = of_patients(counts)
+    assert len(ours) >= 10
+    np.testing.assert_allclose(ours / 100, pooled.loc[ours.index, ours.columns].astype(float))
 
 
 def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypatch):
