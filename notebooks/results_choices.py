@@ -268,11 +268,13 @@ stuck = [name for name, (_, early) in pairs.items() if (early["not_learned"] != 
 if own_logs:
     assert (gains.loc[stuck, "gap"] > 0).all() and (gains.drop(stuck)["low"] < 0).all()
     assert (gains.loc["ADHD-200", "low"] < 0).all()
-    assert gains.loc[("ABIDE-Xu", "EdgeQuad"), "high"] < 0
+    assert list(gains.loc["ABIDE-Xu"].query("gap >= 0").index) == ["BQN"]
+    assert list(gains.loc["ABIDE-Xu"].query("high < 0").index) == ["EdgeQuad"]
     assert pairs["ABIDE-Xu", "EdgeQuad"][1]["best_epoch"].max() <= 10
 quote(edgequad_averaged=gains.reindex([("ABIDE-Xu", "EdgeQuad")]).iloc[0])
 
 # %% [markdown]
 # **Keep the default, and try averaging only where fits are marked as not having learned.** In every row where two or more of the stopped fits are marked, averaging raises the mean, although seldom
-# detectably, and never detectably on ADHD-200. In no other row does it gain detectably. It can also do harm: on the papers' matrices it changes EdgeQuad's AUC by {glue:text}`edgequad_averaged` points. Its validation loss is lowest
+# detectably, and never detectably on ADHD-200. In no other row does it gain detectably. It can also do harm. On the papers' matrices every network but BQN
+# has a lower mean with it, although only EdgeQuad's change, of {glue:text}`edgequad_averaged` points, is detectable. EdgeQuad's validation loss is lowest
 # within the first ten epochs there, and the weights that we average come long after. Nor does averaging rescue BQN on those matrices, where [the remedy is fewer layers](results_atlases.ipynb).

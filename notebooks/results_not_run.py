@@ -9,8 +9,6 @@
 # %% [markdown]
 # # Appendix: what has not been run
 #
-# ## Data that we lack
-#
 # Parts of both papers rest on data that we do not have. This page lists those parts, gives the papers' figures for them, and says how to fill them in. Each has a
 # config that is tested on a simulated cohort in the same layout.
 #
@@ -41,7 +39,7 @@ logs = read_logs(results).query("connectivity == 'pearson'")
 ATLASES = ["aal116", "schaefer100", "harvard48", "ward100", "kmeans100"]
 
 # %% [markdown]
-# ### EdgeQuad's Table 2
+# ## EdgeQuad's Table 2
 #
 # The scores are test AUCs, as a mean ± standard deviation over five seeds.
 
@@ -65,7 +63,7 @@ display(table_2("adni", "adni", ATLASES, "ADNI"))
 table_2("ppmi", "ppmi", ATLASES, "PPMI, whose four classes are scored by the macro AUC")
 
 # %% [markdown]
-# ### BrainOOD's Table 2
+# ## BrainOOD's Table 2
 #
 # The scores are accuracies on seen sites (ID) and unseen sites (OOD), as a mean ± standard deviation over ten folds. The paper's figures for ABIDE on Schaefer100 stand
 # [beside our other atlases](results_sites.ipynb).
@@ -85,12 +83,3 @@ for (dataset, subjects), ours in fits.query("subjects in ['id', 'ood']").groupby
         mean_sd
     )
 show(columns, "BrainOOD's Table 2: accuracy on ADNI, with Schaefer100.", theirs.index)
-
-# %% [markdown]
-# ## Grids that are planned, and not finished
-#
-# These grids need no further data, only computing time. Their configs were fixed before any of their scores was seen. `make remaining GRID=NAME` fits what a grid lacks, and publishes it.
-#
-# | Grid | What it will show |
-# |---|---|
-# | `abide-xu-average` | Whether averaging the weights beats stopping early, for the networks that [its table](results_choices.ipynb) lacks |
