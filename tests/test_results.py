@@ -227,6 +227,7 @@ def test_counts_from_the_folds_give_the_scores_of_the_pooled_predictions(logs, g
     pooled = pooled.set_index(pooled[list(CONFIGURATION)].agg(" ".join, axis=1))
     ours = of_patients(counts)
     assert len(ours) >= 10
+    assert (counts.sum(axis=1) == pooled.loc[counts.index, "n"]).all()
     np.testing.assert_allclose(ours / 100, pooled.loc[ours.index, ours.columns].astype(float))
 
 
