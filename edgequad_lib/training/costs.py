@@ -8,8 +8,8 @@ import torch
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.evaluation.task import task_of
 from edgequad_lib.models.base import Batch, Network
+from edgequad_lib.training.building import new_learner
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import new_learner
 from edgequad_lib.training.setups import Setup
 
 #: A network in training keeps about this many arrays of a matrix's size for each subject. That

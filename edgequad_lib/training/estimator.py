@@ -22,9 +22,11 @@ from edgequad_lib.errors import InputError, choose
 from edgequad_lib.evaluation.splits import training_and_validation
 from edgequad_lib.evaluation.task import Classification, Regression, Task
 from edgequad_lib.options import convert_options, parse_options
+from edgequad_lib.training.building import fit_learner, learner_type
 from edgequad_lib.training.factories import Factory, find_factory
-from edgequad_lib.training.learners import Inputs, NetworkLearner, fit_learner, learner_type
+from edgequad_lib.training.learners import Inputs
 from edgequad_lib.training.needs import check_model
+from edgequad_lib.training.network_learner import NetworkLearner
 from edgequad_lib.training.objectives import OBJECTIVES
 from edgequad_lib.training.setups import RECIPES, UNSEARCHABLE, Setup, option_types
 

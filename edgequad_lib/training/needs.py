@@ -14,9 +14,11 @@ from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.task import Task, task_of
 from edgequad_lib.layers.common import count_weights
 from edgequad_lib.models import registry
+from edgequad_lib.training.building import learner_type, new_learner
 from edgequad_lib.training.costs import Cost
 from edgequad_lib.training.factories import Factory, fingerprint, imported
-from edgequad_lib.training.learners import Learner, NetworkLearner, learner_type, new_learner
+from edgequad_lib.training.learners import Learner
+from edgequad_lib.training.network_learner import NetworkLearner
 from edgequad_lib.training.setups import Setup, option_types
 
 #: The revision of each part of the code that can change a score, and so is part of a fit's id.

@@ -17,8 +17,9 @@ from edgequad_lib.evaluation.splits import inner_folds
 from edgequad_lib.evaluation.task import Classification, Task, task_from, task_of
 from edgequad_lib.models.base import Network
 from edgequad_lib.training import storage
+from edgequad_lib.training.building import fit_learner, new_learner
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner, fit_learner, new_learner
+from edgequad_lib.training.learners import Inputs, Learner
 from edgequad_lib.training.loop import Diverged, Report
 from edgequad_lib.training.patterns import edge_pattern
 from edgequad_lib.training.setups import Setup
