@@ -158,7 +158,7 @@ def load_cohort(
     elif labelled:
         cohort = with_label_copies(cohort, columns["label_column"])
         cohort = with_classes(cohort, classes, positive)
-    if columns["group_column"]:
+    if columns["group_column"] and columns["group_column"].lower() != "none":
         cohort = with_groups(cohort, columns["group_column"])
     return renamed(cohort, name)
 
