@@ -1,5 +1,6 @@
 # EdgeQuad's Tables 2, 3 and 9 on ABIDE.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]
 grids:

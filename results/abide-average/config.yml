@@ -1,5 +1,6 @@
 # Early stopping against averaging, on ABIDE Preprocessed.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: aal116
 model: [edgequad, bqn, gcn, gin]

@@ -1,5 +1,6 @@
 # Candidates for the best predictor, one chosen on each validation part.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 atlas: aal116+ho111+cc200
 connectivity: tangent
 grids:

@@ -1,5 +1,6 @@
 # BrainOOD's Table 4.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 atlas: harvard48
 protocol: site-holdout
 model: brainood

@@ -1,5 +1,6 @@
 # Early stopping against the full 200 epochs.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: harvard48
 model: [edgequad, bqn]

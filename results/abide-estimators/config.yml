@@ -1,5 +1,6 @@
 # Atlas against estimator against model, and the shuffled-label control.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: [aal116, harvard48, cc200]
 grids:

@@ -1,5 +1,6 @@
 # Each ABIDE site held out in turn.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 protocol: leave-site-out
 grids:
   - {atlas: [aal116, harvard48, cc200], model: logistic}

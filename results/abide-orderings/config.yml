@@ -1,5 +1,6 @@
 # EdgeQuad's Table 5.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: [aal116, harvard48]
 model: edgequad

@@ -1,5 +1,6 @@
 # EdgeQuad's Table 11.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: aal116
 recipe: own

@@ -2,6 +2,7 @@
 # the 810 subjects who are in both releases. Xu et al.'s matrices are Ledoit-Wolf shrunk, so the
 # other pipeline's are too.
 splits: ../abide_shared_splits.csv
+group_column: none  # the papers keep the duplicate scans
 model: logistic
 grids:
   - {dataset: abide, name: abide-shared, atlas: aal116, connectivity: [ledoit-wolf, tangent]}

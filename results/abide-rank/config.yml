@@ -1,5 +1,6 @@
 # EdgeQuad's Figure 2.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: aal116
 model: edgequad

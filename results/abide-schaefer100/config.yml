@@ -1,5 +1,6 @@
 # Both papers' ABIDE results on Schaefer100.
 dataset: abide-xu
+group_column: none  # the papers keep the duplicate scans
 atlas: schaefer100
 grids:
   - {model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]}

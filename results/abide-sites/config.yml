@@ -1,5 +1,6 @@
 # BrainOOD's Tables 2 and 3.
 dataset: abide
+group_column: none  # the papers keep the duplicate scans
 atlas: harvard48
 protocol: site-holdout
 recipe: own

@@ -1,5 +1,6 @@
 # The networks of abide-xu-models, averaged over epochs 26 to 50 instead of stopped early.
 dataset: abide-xu-aal116
+group_column: none  # the papers keep the duplicate scans
 name: abide-xu
 participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1

@@ -1,6 +1,7 @@
 # BrainOOD's Tables 2 and 3 on the papers' own subjects. Checkpoints are chosen by accuracy, as in
 # its release.
 dataset: abide-xu-aal116
+group_column: none  # the papers keep the duplicate scans
 name: abide-xu
 participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
