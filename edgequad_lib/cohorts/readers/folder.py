@@ -17,7 +17,8 @@ from edgequad_lib.cohorts.readers import assembly, checks, containers, discovery
 from edgequad_lib.cohorts.readers.context import Context, Recording
 from edgequad_lib.cohorts.readers.data_options import Imaging, Options, Reading
 from edgequad_lib.cohorts.readers.discovery import Entry, Found
-from edgequad_lib.cohorts.readers.participants import describe, one_table
+from edgequad_lib.cohorts.readers.participants import describe
+from edgequad_lib.cohorts.readers.study_tables import one_table
 from edgequad_lib.cohorts.readers.table_files import role_of
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of, merge_hemispheres
 from edgequad_lib.connectomes.clustering import clustered
@@ -178,7 +179,8 @@ def _unstack(found: Found, dataset: Any, context: Context) -> tuple[Found, pd.Da
             context.notes.append(
                 f"{file} has no ids, so subjects are numbered by position, from 1."
             )
-        own.attrs["path"], context.columns["id"] = first.path, "subject_id"
+        own.attrs = {"path": first.path, "paths": ()}
+        context.columns["id"] = "subject_id"
         people = describe(own, context, context.needs_label)
     elif (people := _people(found, context, needed=context.labelled)) is not None:
         own = matching.with_ids(own, people, context)

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from edgequad_lib.cohorts.classes import names_controls
 from edgequad_lib.cohorts.columns import as_numbers, id_key, plain_name, without_decimals
 from edgequad_lib.cohorts.readers.context import Context, grouped
-from edgequad_lib.cohorts.readers.table_files import USUAL_NAMES, read_sheets, role_of, tidy
+from edgequad_lib.cohorts.readers.table_files import USUAL_NAMES, tidy
 from edgequad_lib.errors import InputError, some, unknown
 
 #: Columns that serve only to join the rows to the scans.
@@ -32,40 +31,6 @@ _ADHD200_SITES = ("Peking", "Brown", "KKI", "NeuroIMAGE", "NYU", "OHSU", "Pittsb
 _SEXES = {"m": "male", "f": "female", "male": "male", "female": "female"}
 
 
-def one_table(source: Path | pd.DataFrame, context: Context) -> pd.DataFrame:
-    """Return a table as text, with its file in ``attrs["path"]``."""
-    if isinstance(source, pd.DataFrame):
-        counted = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
-        if not counted and "id" not in map(role_of, source):
-            source = source.reset_index(names=source.index.name or "subject_id")
-        table = source.astype(object).where(source.notna(), "").map(tidy).rename(columns=str)
-        table.attrs["path"] = Path("the table")
-        return table
-    sheets = read_sheets(source)
-    table, used = next(iter(sheets.values())), list(sheets)[:1]
-    ids = [name for name in table if role_of(name) == "id" or name == context.columns.get("id")]
-    labels = [n for n in table if role_of(n) == "label" or n == context.columns.get("label")]
-    alike = {name: sheet for name, sheet in sheets.items() if ids and ids[0] in sheet}
-    keys = [key for sheet in alike.values() for key in set(map(id_key, sheet[ids[0]])) if key]
-    # Sheets of different subjects, and of one class each, make one table.
-    if len(alike) > 1 and len(set(keys)) == len(keys) and (table[labels].nunique() == 1).all():
-        table = pd.concat([sheet.assign(sheet=name) for name, sheet in alike.items()]).fillna("")
-        table, used = table.reset_index(drop=True), list(alike)
-        if not labels and names_controls(used):
-            table["label"] = table.pop("sheet")
-    if len(sheets) > 1:
-        context.notes.append(f"Sheets of {source.name} that were read: {some(map(repr, used))}.")
-        context.leave(f"Sheets of {source.name}", (name for name in sheets if name not in used))
-    if table.attrs.get("encoding") in ("cp1252", "latin_1"):
-        words = sorted({cell for cell in table.to_numpy().flat if not cell.isascii()})
-        context.warnings.append(
-            f"{source.name} is not in Unicode, and was read as Western European text. If "
-            f"{some(words, 3) or 'a name'} should be spelt otherwise, save the table as UTF-8."
-        )
-    table.attrs["path"] = source
-    return table
-
-
 def describe(table: pd.DataFrame, context: Context, needs_label: bool) -> pd.DataFrame:
     """Find the columns of a table of text, and clean their values.
 
@@ -73,7 +38,7 @@ def describe(table: pd.DataFrame, context: Context, needs_label: bool) -> pd.Dat
     were found, and then the table's own columns. ``_written`` keeps what stood for a missing label.
     """
     source, note = table.attrs["path"].name, context.notes.append
-    found = {role: _column(table, role, needs_label, context) for role in USUAL_NAMES}
+    found = {role: role_column(table, role, needs_label, context) for role in USUAL_NAMES}
     found = {role: name for role, name in found.items() if name and role != "split"}
     note(f"Columns of {source}: {', '.join(f'{role} = {name!r}' for role, name in found.items())}.")
     used = {plain_name(name) for name in (*found.values(), *context.columns.values())}
@@ -106,7 +71,7 @@ def describe(table: pd.DataFrame, context: Context, needs_label: bool) -> pd.Dat
     return people
 
 
-def _column(table: pd.DataFrame, role: str, needs_label: bool, context: Context) -> str:
+def role_column(table: pd.DataFrame, role: str, needs_label: bool, context: Context) -> str:
     """Return the name of the column that has a role, or ``""``."""
     source, given = table.attrs["path"].name, context.columns.get(role, "")
     plain = {name: plain_name(re.sub(r" \(column \d+\)$", "", name)) for name in table.columns}

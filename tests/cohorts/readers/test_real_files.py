@@ -9,7 +9,8 @@ from scipy.io import loadmat
 from edgequad_lib.cohorts.audit import audit
 from edgequad_lib.cohorts.readers.context import Context
 from edgequad_lib.cohorts.readers.folder import read_folder
-from edgequad_lib.cohorts.readers.participants import describe, one_table
+from edgequad_lib.cohorts.readers.participants import describe
+from edgequad_lib.cohorts.readers.study_tables import one_table
 
 
 @pytest.mark.parametrize(
