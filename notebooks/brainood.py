@@ -222,8 +222,8 @@ print("Our four parts give the logits and the losses of the library's brainood."
 # :class: aside dropdown
 # The paper motivates the model by the information bottleneck, but its loss has no divergence from a prior. The option `bottleneck_weight` adds GSAT's. In training, the mask also gets dropout.
 #
-# The authors' released code differs from their equations in three places, and the library follows the equations. The release takes the entropy of a softmax of each row of the mask. Its high-pass layer amounts to $-AH$. And it aligns the edges' logits, not the
-# sampled subgraphs.
+# The authors' released code differs from their equations, and `brainood` follows the equations. The release takes the entropy of a softmax of each row of the mask. Its high-pass layer amounts to $-AH$. And it aligns the edges' logits, not the
+# sampled subgraphs. The model `brainood-released` follows the code, in these and [a few smaller points](../book/guide/differences.md).
 # ```
 #
 # ## At a new site

@@ -42,6 +42,7 @@ NAMES = {
     **{"braingnn": "BrainGNN", "contrastpool": "ContrastPool", "contrasformer": "Contrasformer"},
     **{"dir": "DIR", "gsat": "GSAT", "gmt": "GMT", "brainood": "BrainOOD", "coral": "Deep CORAL"},
     **{"irm": "IRM", "groupdro": "GroupDRO", "vrex": "VREx", "mixup": "Mixup"},
+    "brainood-released": "BrainOOD as released",
 }
 #: The options under which a model on held-out sites counts as published. Long recipes stop early.
 AS_PUBLISHED = ["", "patience=20", "select=accuracy", "patience=20,select=accuracy"]

@@ -11,7 +11,6 @@ from edgequad_lib.analysis.region_maps import open_fit, subjects_of
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.layers.subgraphs import strongest_edges
 from edgequad_lib.models.brainood import BrainOOD
 from edgequad_lib.training.predictor import Predictor
 
@@ -51,7 +50,7 @@ def edge_scores(
     network, matrices, names = open_fit(predictor, cohort, BrainOOD, checkpoint, view)
     sums = torch.zeros(2, len(names), len(names), dtype=torch.float64)
     for some in matrices.split(_BATCH):
-        edges = strongest_edges(some, network.density, network.ranking)
+        edges = network.edges(some)
         sums += torch.stack([network.edge_scores(some), edges.matrix(edges.present)]).sum(dim=1)
     scores, presence = (pd.DataFrame(mean, names, names) for mean in sums.numpy() / len(cohort))
     return EdgeScores(scores, presence, len(cohort))

@@ -15,6 +15,7 @@ the result in ``__pycache__``. That copy names the tuple classes below: delete i
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numba
@@ -25,12 +26,18 @@ from numpy import ndarray as Array
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-# Sums may be reordered, but NaN must still spread, so that a fit that diverges is noticed.
-_compiled = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
 #: What ``nn.GroupNorm`` adds to the variance.
 _EPSILON = f32(1e-5)
+
+
+def _compiled(function: Any) -> Any:
+    """Compile a function at its first use, and keep the result on disk if there is a place."""
+    # Sums may be reordered, but NaN must still spread, so that a fit that diverges is noticed.
+    fastmath = {"reassoc", "contract", "arcp", "nsz"}
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
 
 
 def convolve(image: Tensor, branches: Iterable[Any], merge: Any = None) -> Tensor:

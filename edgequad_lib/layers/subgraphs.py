@@ -17,7 +17,8 @@ Ranking = Literal["signed", "absolute"]
 class Edges(NamedTuple):
     """Directed edges, in the same number of slots for every subject.
 
-    The second half of the slots holds the edges of the first half, reversed.
+    The reverse of each edge is an edge too. ``strongest_edges`` puts it in the second half of the
+    slots, where ``undirected`` looks for it.
 
     Attributes
     ----------
@@ -96,10 +97,13 @@ class EdgeScorer(nn.Module):
 
     def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
         """Map (n_subjects, n_regions, width) to probabilities of shape (n_subjects, n_slots)."""
-        logits = self.logits(nodes, edges)
+        return edges.undirected(self.chances(self.logits(nodes, edges)))
+
+    def chances(self, logits: Tensor) -> Tensor:
+        """Turn each directed edge's logit into its probability, with noise in training."""
         if self.training:
             logits = logits + torch.rand_like(logits).logit(1e-10)
-        return edges.undirected((logits / self.temperature).sigmoid())
+        return (logits / self.temperature).sigmoid()
 
     def logits(self, nodes: Tensor, edges: Edges) -> Tensor:
         """Return each directed edge's logit, of shape (n_subjects, n_slots)."""

@@ -1,7 +1,7 @@
 """BrainOOD (Xu et al., 2025)."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +50,8 @@ class BrainOOD(Network):
 
     Notes
     -----
-    Where the release and the paper differ, this follows the paper:
+    Where the release and the paper differ, this follows the paper, and ``brainood-released``
+    follows the release:
 
     - The entropy is that of the mask's entries (eq. 5), not of a softmax of each row, which
       hardly varies. It is taken before dropout, whose scaling would lift entries above 1.
@@ -68,6 +69,8 @@ class BrainOOD(Network):
     """
 
     recipe = replace(GIN.recipe, lr=2e-3, epochs=50)
+    head: nn.Linear
+    head_type: ClassVar[type[nn.Linear]] = nn.Linear
 
     def __init__(
         self,
@@ -105,13 +108,17 @@ class BrainOOD(Network):
         self.encoder = GINEncoder(n_regions, width, depth, dropout, activation)
         self.scorer = EdgeScorer(width, dropout, temperature)
         self.sampler = EdgeSampler(n_regions, draws)
-        self.head = nn.Linear(width, n_classes)
+        self.head = self.head_type(width, n_classes)
         if reconstruction_weight:  # last, so that the ablation starts from the same weights
             self.high_pass = GINEncoder(width, width, depth, dropout, activation)
 
     def feature_mask(self) -> Tensor:
         """Return the (n_regions, n_regions) mask that all subjects share, before dropout."""
         return (self.mask_embedding @ self.mask_embedding.T).sigmoid()
+
+    def edges(self, matrices: Tensor) -> Edges:
+        """Return each subject's input graph."""
+        return strongest_edges(matrices, self.density, self.ranking)
 
     @torch.no_grad()
     def edge_scores(self, matrices: Tensor) -> Tensor:
@@ -126,19 +133,20 @@ class BrainOOD(Network):
         Tensor of shape (n_subjects, n_regions, n_regions)
             Symmetric, and 0 for pairs outside the subject's graph.
         """
-        was_training, scores = self.training, []
+        was_training = self.training
         self.eval()
         try:
-            for some in matrices.split(64):
-                edges = strongest_edges(some, self.density, self.ranking)
-                nodes = self.encoder(some * self.feature_mask(), edges.matrix(edges.present, 1))
-                scores.append(edges.matrix(self.scorer(nodes, edges)))
+            return torch.cat([self._scores(some) for some in matrices.split(64)])
         finally:
             self.train(was_training)
-        return torch.cat(scores)
+
+    def _scores(self, matrices: Tensor) -> Tensor:
+        edges = self.edges(matrices)
+        nodes = self.encoder(matrices * self.feature_mask(), edges.matrix(edges.present, 1))
+        return edges.matrix(self.scorer(nodes, edges))
 
     def encode(self, batch: Batch) -> tuple[Tensor, Losses]:
-        edges = strongest_edges(batch.matrices, self.density, self.ranking)
+        edges = self.edges(batch.matrices)
         whole = edges.matrix(edges.present, 1)
         mask = self.mask_dropout(self.feature_mask())
         masked = batch.matrices * mask

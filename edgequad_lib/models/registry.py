@@ -22,6 +22,7 @@ NETWORKS = {
     "biobgt": "biobgt:BioBGT",
     "gin": "gin:GIN",
     "brainood": "brainood:BrainOOD",
+    "brainood-released": "brainood_released:BrainOODReleased",
     "dir": "dir:DIR",
     "gsat": "gsat:GSAT",
     "gmt": "gmt:GMT",

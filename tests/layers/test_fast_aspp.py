@@ -1,5 +1,6 @@
 """The Numba kernel against torch's own layers."""
 
+import runpy
 import subprocess
 import sys
 from copy import deepcopy
@@ -129,3 +130,13 @@ stats = sys.modules["edgequad_lib.layers.fast_aspp"]._forward.stats
 assert stats.cache_hits and not stats.cache_misses
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_kernel_needs_no_place_for_its_cache(monkeypatch):
+    def refuse(_):
+        raise PermissionError("read-only file system")
+
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
+    module = runpy.run_path(fast_aspp.__file__)
+    assert module["_forward"].stats.cache_path is None
+    assert module["_compiled"](lambda x: 2 * x)(21) == 42

@@ -25,15 +25,22 @@ class Scorer(nn.Module):
     def forward(self, nodes, graphs):
         source, target = graphs.edges
         subject, size = graphs.subject[source], graphs.n_regions
+        directed = self.directed(self.logits(nodes, graphs), graphs)
+        return (directed + dense(directed, graphs)[subject, target % size, source % size]) / 2
+
+    def logits(self, nodes, graphs):
+        source, target = graphs.edges
+        subject = graphs.subject[source]
         hidden = torch.cat([nodes[source], nodes[target]], 1)
         for layer, norm in zip(self.hidden, self.norms, strict=True):
             hidden = self.dropout(norm(layer(hidden), subject, graphs.n_subjects).relu())
-        logits = self.last(hidden)[:, 0]
+        return self.last(hidden)[:, 0]
+
+    def directed(self, logits, graphs):
         if self.training:
             uniform = torch.rand(graphs.present.shape, dtype=logits.dtype)[graphs.present]
             logits = logits + uniform.log() - (1 - uniform).log()
-        directed = torch.sigmoid(logits / self.temperature)
-        return (directed + dense(directed, graphs)[subject, target % size, source % size]) / 2
+        return torch.sigmoid(logits / self.temperature)
 
 
 def sample(probabilities, graphs, thresholds, training):
