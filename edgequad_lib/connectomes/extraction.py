@@ -46,7 +46,8 @@ class Denoising:
         Drop volumes whose framewise displacement exceeds this, in mm, and the stretches of fewer
         than five volumes that remain between them.
     low_pass, high_pass : float, optional
-        Butterworth cut-offs, in Hz.
+        Butterworth cut-offs, in Hz. With scrubbing, the high-pass filter is a regression on
+        cosines instead, in every run alike.
     detrend : bool
         Remove a linear trend.
     """
@@ -75,6 +76,15 @@ class Denoising:
                 arguments["strategy"] += ("scrub",)
                 arguments["std_dvars_threshold"] = np.inf
         return arguments
+
+    @property
+    def regresses_cosines(self) -> bool:
+        """Whether the high-pass filter is a regression on cosines, which needs no gap filled.
+
+        A Butterworth filter would spread whatever fills a long gap over the volumes that are kept.
+        Runs without a gap are treated alike, so that the filter does not depend on motion.
+        """
+        return bool(self.high_pass) and "scrub" in self.arguments()["strategy"]
 
 
 def current_name(column: str) -> str:
@@ -195,8 +205,13 @@ def denoise(
         raise InputError("has no signal in any region.")
     signals = series[:, varies]
     regressors = None if confounds is None else np.asarray(confounds)
+    high_pass = denoising.high_pass
+    if denoising.regresses_cosines and high_pass and seconds:
+        cosines = _cosines(len(series), seconds, high_pass)
+        regressors = cosines if regressors is None else np.hstack([regressors, cosines])
+        regressors, high_pass = regressors if regressors.size else None, None
     try:
-        if cutoffs and kept is not None and seconds:
+        if (denoising.low_pass or high_pass) and kept is not None and seconds:
             signals = _interpolate_censored(signals, kept, seconds)
             if regressors is not None:
                 regressors = _interpolate_censored(regressors, kept, seconds)
@@ -210,7 +225,7 @@ def denoise(
                 sample_mask=kept,
                 confounds=regressors,
                 low_pass=denoising.low_pass,
-                high_pass=denoising.high_pass,
+                high_pass=high_pass,
                 t_r=seconds if cutoffs else None,
                 extrapolate=False,
             )
@@ -219,6 +234,32 @@ def denoise(
     full = np.zeros((len(cleaned), series.shape[1]), dtype=np.float32)
     full[:, varies] = cleaned
     return full
+
+
+def degrees_of_freedom(
+    n_volumes: int, n_kept: int, n_regressors: int, denoising: Denoising, seconds: float
+) -> float:
+    """Return about how many independent values a series has left after ``denoise``.
+
+    A filter keeps only the share of them that its band has of all frequencies.
+
+    Examples
+    --------
+    >>> round(degrees_of_freedom(150, 150, 36, Denoising(high_pass=0.01, low_pass=0.08), 2.0))
+    6
+    """
+    nyquist = 0.5 / seconds
+    below_low_pass = n_kept * min(denoising.low_pass / nyquist, 1) if denoising.low_pass else n_kept
+    # The cosines span the whole run, however much of it is censored.
+    filtered = n_volumes if denoising.regresses_cosines else n_kept
+    below_high_pass = filtered * denoising.high_pass / nyquist if denoising.high_pass else 0
+    return below_low_pass - below_high_pass - n_regressors
+
+
+def _cosines(n_volumes: int, seconds: float, high_pass: float) -> np.ndarray:
+    """Return the discrete cosines up to a frequency, a column each, without the constant."""
+    orders = np.arange(1, int(2 * n_volumes * seconds * high_pass) + 1)
+    return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, orders) / n_volumes)
 
 
 def _interpolate_censored(values: np.ndarray, kept: np.ndarray, seconds: float) -> np.ndarray:

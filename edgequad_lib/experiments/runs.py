@@ -46,9 +46,7 @@ _REQUIRED = {
     "permutations": PERMUTATION_COLUMNS,
     "learning_curve": CURVE_KEYS,
 }
-_SCRUBBED_AND_FILTERED = re.compile(
-    r"denoised with (?=.*(scrub=|denoise=scrubbing))(?=.*(low|high)_pass=)"
-)
+_SCRUBBED = r"denoised with (?=.*(scrub=|denoise=scrubbing))"
 #: What format 1 did not record of a cohort.
 _FORMAT_1_COHORT: dict[str, Any] = {
     **{"warnings": [], "audit": [], "unused": [], "include": ""},
@@ -272,10 +270,11 @@ class Run:
         for digest in {entry["data"] for entry in self._listed.values()}:
             path = self.store.cohort_path(digest).with_suffix(".json")
             text = path.read_text(errors="replace") if path.is_file() else ""
-            if '"format": 1,' in text and _SCRUBBED_AND_FILTERED.search(text):
+            filters = "(low|high)_pass" if '"format": 1,' in text else "high_pass"
+            if re.search(f"{_SCRUBBED}(?=.*{filters}=)", text) and "on cosines" not in text:
                 warnings.warn(
-                    f"{self.out} has fits of version 0.1.0 with both scrubbing and a filter, which "
-                    "could let censored volumes back into the series. Do not use their scores: "
+                    f"{self.out} has fits of an earlier version with both scrubbing and a filter, "
+                    "where censored volumes could distort the series. Do not use their scores: "
                     "train again, into a new folder.",
                     stacklevel=3,
                 )

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -6,11 +9,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from nilearn.interfaces.fmriprep import load_confounds_strategy
 from nilearn.maskers import NiftiLabelsMasker
+from nilearn.signal import clean
 
 from edgequad_lib.connectomes.extraction import Denoising, average_regions, confounds_of, denoise
 from edgequad_lib.connectomes.label_images import LabelImage
 from edgequad_lib.errors import InputError
+from edgequad_lib.experiments.runs import Run
 from tests.cohorts.readers.writers import confounds_table, write_run
+from tests.reports.fitted import random_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 VOXELS = 100 + np.random.default_rng(0).normal(size=(4, 3, 3, 80))
@@ -64,7 +70,9 @@ def test_the_default_is_least_squares_on_motion_and_tissue_signals(table):
 def test_nilearns_strategies_and_filters_give_nilearns_series(strategy, global_signal, bold, table):
     extra = {"global_signal": "basic"} if global_signal else {}
     confounds, kept = load_confounds_strategy(str(bold), strategy, **extra)
-    cleaning = {"low_pass": 0.2, "high_pass": 0.01, "detrend": True}
+    cleaning = {"low_pass": 0.2, "detrend": True}
+    if strategy != "scrubbing":  # there, the high-pass filter is not nilearn's Butterworth
+        cleaning["high_pass"] = 0.01
     masker = NiftiLabelsMasker(ATLAS.image, standardize="zscore_sample", t_r=2, **cleaning)
     expected = masker.fit_transform(bold, confounds=confounds, sample_mask=kept)
     denoising = Denoising(denoise=strategy, global_signal=global_signal, **cleaning)
@@ -116,6 +124,25 @@ def test_nothing_of_a_censored_volume_comes_through_a_filter(censored, filtering
     assert abs(np.corrcoef(spoilt.T)[np.triu_indices(8, 1)].mean()) < 0.1
 
 
+@pytest.mark.parametrize("band", [{"high_pass": 0.01}, {"high_pass": 0.01, "low_pass": 0.1}])
+@pytest.mark.parametrize("gaps", [np.r_[100:140], np.r_[40:60, 110:130, 180:200]])
+def test_a_long_gap_leaves_the_correlations_of_the_kept_volumes(gaps, band):
+    rng = np.random.default_rng(0)
+    signals = rng.normal(size=(240, 1)) + rng.normal(size=(240, 12))
+    signals += 3 * np.cos(np.arange(240) / 40)[:, None] * rng.normal(size=12)  # a slow drift
+    kept, denoising = np.setdiff1d(np.arange(240), gaps), Denoising(scrub=0.5, **band)
+    censored = np.corrcoef(denoise(signals, None, kept, denoising, 2.0).T)
+    whole = np.corrcoef(denoise(signals, None, None, denoising, 2.0)[kept].T)
+    assert np.sqrt(np.mean((censored - whole) ** 2)) < 0.05
+
+
+def test_with_scrubbing_a_run_without_gaps_gets_nilearns_cosine_filter():
+    cosines = {"filter": "cosine", "high_pass": 0.02, "t_r": 2.0, "detrend": False}
+    expected = clean(MEANS - MEANS.mean(axis=0), standardize="zscore_sample", **cosines)
+    series = denoise(MEANS, None, None, Denoising(scrub=0.5, high_pass=0.02), 2.0)
+    np.testing.assert_allclose(series, expected, atol=1e-4)
+
+
 def test_the_volumes_that_a_filter_returns_are_the_kept_ones():
     slow = np.sin(np.arange(200)[:, None] * [0.1, 0.17])
     kept = np.setdiff1d(np.arange(200), [0, 1, 2, 60, 61, 138, 199])
@@ -135,3 +162,14 @@ def test_confounds_are_read_under_any_file_name_and_under_their_early_names(tabl
     (expected, kept), (found, found_kept) = (confounds_of(t, denoising) for t in (table, other))
     pd.testing.assert_frame_equal(found, expected)
     assert list(found_kept) == list(kept) and len(kept) == 78
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_a_stored_run_whose_gaps_met_a_butterworth_high_pass_is_warned_of(old, tmp_path, recwarn):
+    out = shutil.copytree(random_run().out, tmp_path / "run")
+    (path,) = out.glob("cohorts/*.json")
+    notes = ["Voxels were averaged by region and denoised with scrub=0.5, high_pass=0.01."]
+    notes += [] if old else ["The high-pass filter was a regression on cosines."]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": notes}, indent=1))
+    Run(out)
+    assert any("censored volumes" in str(one.message) for one in recwarn) == old

@@ -25,6 +25,9 @@ from edgequad_lib.errors import InputError, some
 from edgequad_lib.memory import memory_limit, require_memory
 
 MAX_MOTION = 0.5  # mm
+#: Denoising must leave half of a run's degrees of freedom, but within these limits. With 15 left,
+#: the correlation of two independent regions already has a standard deviation of 0.26.
+_FEWEST_FREE = (4, 15)
 _FINEST_UNIT = 6  # mm
 _WORTH_A_PROCESS = 5e8  # bytes of voxels; with less, starting a process costs more than it saves
 _OWN_SPACES = {"T1w", "T2w", "anat", "func", "boldref", "run", "native", "the scanner's space"}
@@ -57,6 +60,8 @@ def read_images(entries: list[Entry], context: Context) -> tuple[LabelImage, lis
     denoising = {field.name: getattr(options, field.name) for field in fields(extraction.Denoising)}
     chosen = ", ".join(f"{name}={value}" for name, value in denoising.items() if value)
     note(f"Voxels were averaged by region and denoised with {chosen}.")
+    if options.regresses_cosines:
+        note("As volumes are censored, the high-pass filter was a regression on cosines.")
     _check_spaces(entries, regions, context)
     runs = context.each(entries, lambda entry: _inspect(entry, context))
     passed = {run.subject for run in runs if not run.unfit}
@@ -196,8 +201,15 @@ def _unfit(run: _Run, options: Options) -> str:
         return f"too short ({minutes:.1f} minutes; min_minutes={options.min_minutes:g})"
     if options.min_minutes and math.isnan(minutes):
         raise InputError("has no repetition time for min_minutes. Set the data option t_r.")
-    if left < n_regressors + 4:
-        return f"too short to denoise ({left} volumes for {n_regressors} regressors)"
+    # Without a repetition time a filter leaves NaN here, and is refused when it is applied.
+    free = extraction.degrees_of_freedom(run.shape[3], left, n_regressors, options, run.seconds)
+    if free < (needed := np.clip(left // 2, *_FEWEST_FREE)):
+        causes = count(n_regressors, "regressor")
+        causes += " and the filter" if options.low_pass or options.high_pass else ""
+        return (
+            f"too short to denoise ({left} volumes keep {max(int(free), 0)} degrees of freedom "
+            f"after {causes}, and need {needed}; use fewer regressors or a wider band)"
+        )
     return ""
 
 

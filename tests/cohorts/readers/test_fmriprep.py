@@ -114,6 +114,14 @@ def test_scrubbing_reports_minutes_and_excludes_by_the_stated_rule(small):
         read_folder(tree, atlas=atlas, options={"min_minutes": 5})
 
 
+def test_a_band_that_leaves_too_few_degrees_of_freedom_is_refused(small):
+    tree, atlas = small
+    # The first run has 45 volumes of 2 s, of which the band keeps 28%: 12.6, less 8 regressors.
+    with pytest.raises(InputError, match=r"keep 4 degrees of freedom after 8 regressors and the"):
+        read_folder(tree, atlas=atlas, options={"high_pass": 0.01, "low_pass": 0.08})
+    assert len(read_folder(tree, atlas=atlas, options={"high_pass": 0.01, "low_pass": 0.2})) == 4
+
+
 def test_all_bad_runs_are_listed_at_once(small):
     tree, atlas = small
     bold_of(tree).write_bytes(bold_of(tree).read_bytes()[:50_000])
