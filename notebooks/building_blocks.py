@@ -281,7 +281,7 @@ counts.style.format({"Weights": "{:,.0f}", "Share in step 1": "{:.0%}"})
 # We have now collected many {term}`hyperparameters <hyperparameter>` that belong to the training and not to the network: the optimiser, the learning rate, the weight decay, the batch size, the number of epochs and the patience.
 # Together they are a **{term}`recipe`**. A recipe often includes a *schedule*, which lowers the learning rate as training goes on.
 #
-# A better recipe can matter as much as a better network. So for a fair comparison the library trains every network with one recipe, `unified`, unless you ask for its `own`, the one that its authors published.
+# A better recipe can matter as much as a better network. So for a fair comparison the library trains every network with one recipe, `standard`, unless you ask for its `own`, the one that its authors published.
 # In these chapters we use `fit`, with short runs and narrow networks, so that everything trains in seconds. Our scores show what a kind of network *can* learn. They do not rank the published models.
 #
 # ## Summary

@@ -230,7 +230,7 @@ print("All six objectives agree with the library's.")
 # 2. *A small site disagrees.* One site of 1,900 subjects has the strong shortcut. At a site of 100 it is slightly reversed.
 # 3. *The same everywhere.* Both sites have the strong shortcut.
 #
-# Each objective runs with the library's default $\lambda$, which is the one in BrainOOD's experiments. Where that is too weak to matter here, we also try a larger one. Every step uses all the training subjects.
+# Each objective runs with the $\lambda$ of BrainOOD's experiments. Where that is too weak to matter here, we also try a larger one. Every step uses all the training subjects.
 
 
 # %%
@@ -378,13 +378,13 @@ print(f"The best classifier's risk is {gain:.2f} below that of guessing.")
 print(f"It pays a V-REx penalty of {penalty:.1f}, and guessing pays none.")
 
 # %% [markdown]
-# Guessing wins. This may be why {cite:t}`brainood` report an accuracy of only 50.8% for V-REx on ABIDE, even at the seen sites.
+# Guessing wins. This may be why {cite:t}`brainood` report an accuracy of only 50.8% for V-REx on ABIDE, even at the seen sites. So the library's default recipe gives V-REx a penalty of 1.
 #
 # A second difficulty is that a large network can fit every training subject. All the risks are then near zero, and so are the penalties of V-REx and IRM, whichever features the network used.
 #
 # ## Summary
 #
-# | `objective` | Asks that | Uses sites | Default `penalty` |
+# | `objective` | Asks that | Uses sites | `penalty` in BrainOOD's experiments |
 # |---|---|---|---|
 # | `erm` | the mean loss be low | no | |
 # | `groupdro` | the worst site's risk be low | yes | 0.001 |

@@ -52,9 +52,9 @@ deconfound = None  # columns to regress out of the edges, such as age+motion
 covariates = None  # the columns that confounds reads; age+sex+motion+site
 model = "edgequad"  # a registered name, or package.module:factory
 objective = "erm"  # erm, coral, irm, groupdro, vrex or mixup
-recipe = "unified"  # unified, or the model's own
-epochs = None  # the most epochs; unified has 200
-patience = None  # epochs without progress before stopping; unified has 20
+recipe = "standard"  # standard, or the papers' unified or own
+epochs = None  # the most epochs; standard has 200
+patience = None  # epochs without progress before stopping; standard has 20
 options = None  # other hyperparameters, such as the rank
 tune = None  # paper, or a grid to search within each split
 protocol = "random"  # random, kfold, site-holdout or leave-site-out
@@ -121,10 +121,12 @@ figures.cohort_figure(cohort)
 #    and call them the {term}`checkpoint`. (With more than two classes, the highest AUC decides.)
 # 3. The {term}`test set` has 20%. It is scored once, with that checkpoint.
 #
-# Every network is trained in the same way, which we call the `unified` recipe. It is that of
+# Every network is trained in the same way, which we call the `standard` recipe. It follows
 # {cite:t}`edgequad`: the Adam optimiser, batches of 16 subjects, a weight decay of $10^{-4}$, and a
 # {term}`learning rate` that falls from $10^{-4}$ to $10^{-5}$ over 200 epochs. We also stop after
-# 20 epochs without a better checkpoint; `patience=0` turns that off.
+# 20 epochs without a better checkpoint; `patience=0` turns that off. The search for a checkpoint
+# starts once the training loss is a tenth below that of guessing, so that we do not keep a network
+# that has yet to learn.
 #
 # Two baselines are fitted on the same splits. Each fit is stored as it ends, so a rerun does only
 # what is missing.

@@ -119,7 +119,7 @@ class Job:
 
     def __str__(self) -> str:
         labels = self.labels
-        usual = ("given", "pearson", "erm", "unified", "none", "")
+        usual = ("given", "pearson", "erm", "standard", "none", "")
         names = ("dataset", "atlas", "parcels", "connectivity", "model", "objective", "options")
         words = [labels[name] for name in names if labels[name] not in usual]
         text = f"{' '.join(words)}, seed {labels['seed']}"

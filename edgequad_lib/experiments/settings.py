@@ -92,12 +92,13 @@ class Settings:
     )
     recipe: str = _setting(
         "method",
-        "the optimiser, batch size and schedule: unified (the default), or the model's own",
-        "unified",
+        "the optimiser, batch size and schedule: standard (the default), or the papers' unified "
+        "or own",
+        "standard",
     )
-    epochs: int | None = _setting("method", "the most epochs (unified: 200)")
+    epochs: int | None = _setting("method", "the most epochs (standard: 200)")
     patience: int | None = _setting(
-        "method", "epochs without progress before stopping (unified: 20); 0 never stops early"
+        "method", "epochs without progress before stopping (standard: 20); 0 never stops early"
     )
     options: Options | None = _setting("method", "other hyperparameters: rank=8,dropout=0.1")
     tune: Options | None = _setting(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -65,6 +65,9 @@ class Recipe:
         that many epochs without a better validation loss, and ends training below ``lr_floor``.
     patience
         Epochs without a better checkpoint before training stops; 0 never stops early.
+    learned_below
+        A share of the loss of a constant. Until an epoch's training loss has fallen below it,
+        training does not stop early, and the epochs so far are kept only if it never does.
     summed
         Whether the loss is summed over the batch, not averaged. Under Adam this only sets the
         relative strength of weight decay.
@@ -91,6 +94,7 @@ class Recipe:
     clip: float = 0.0
     first_checkpoint: int = 0
     lr_factors: tuple[tuple[str, float], ...] = ()
+    learned_below: float | None = None
 
 
 class Network(nn.Module):
@@ -106,6 +110,8 @@ class Network(nn.Module):
         Maps the embedding to logits.
     recipe : Recipe
         The published optimiser, batch, schedule and epochs: the ``own`` recipe.
+    standard_options : mapping
+        Options that the ``standard`` recipe sets, where the published default does not learn.
     input_mixup : {"soft", "hard", "none"}
         Whether training blends pairs of subjects, unless the option of that name says otherwise.
         ``soft`` blends their labels too; ``hard`` keeps the label of the larger share.
@@ -143,6 +149,7 @@ class Network(nn.Module):
 
     head: nn.Module
     recipe: ClassVar[Recipe] = Recipe(patience=0)
+    standard_options: ClassVar[Mapping[str, Any]] = {}
     input_mixup: ClassVar[InputMixup] = "none"
     needs_series: ClassVar[bool] = False
     needs_classes: ClassVar[bool] = False

@@ -1,5 +1,7 @@
 """The Brain Quadratic Network (Yang et al., 2025)."""
 
+from types import MappingProxyType
+
 import torch
 from torch import Tensor, nn
 
@@ -11,9 +13,13 @@ from edgequad_lib.options import Count, Rate
 class QuadraticLayer(nn.Module):
     """``H <- dropout(activation(H * linear(C) + linear(H * H)))``, with elementwise products."""
 
-    def __init__(self, n_regions: int, activation: Activation, dropout: float) -> None:
+    def __init__(
+        self, n_regions: int, activation: Activation, dropout: float, pass_through: bool = False
+    ) -> None:
         super().__init__()
         self.cross = nn.Linear(n_regions, n_regions)
+        if pass_through:
+            self.cross.bias.data += 1
         self.square = nn.Linear(n_regions, n_regions)
         self.activation = make_activation(activation)
         self.dropout = Dropout(dropout)
@@ -36,6 +42,10 @@ class BQN(Network):
         Clusters of the readout.
     activation : {"leaky_relu", "gelu", "elu", "relu"}, default="leaky_relu"
     dropout : float, default=0.1
+    pass_through : bool, default=False
+        Start the bias of ``linear(C)`` near 1 instead of 0, so that a new layer hands ``H`` on.
+        Otherwise each layer multiplies small numbers together, and on weak correlations too little
+        reaches the readout to outweigh the weight decay. The ``standard`` recipe sets it.
 
     Notes
     -----
@@ -50,6 +60,7 @@ class BQN(Network):
     """
 
     recipe = Recipe(schedule="constant", patience=0)
+    standard_options = MappingProxyType({"pass_through": True})
     input_mixup = "soft"
 
     def __init__(
@@ -61,10 +72,11 @@ class BQN(Network):
         clusters: Count = 4,
         activation: Activation = "leaky_relu",
         dropout: Rate = 0.1,
+        pass_through: bool = False,
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            QuadraticLayer(n_regions, activation, dropout) for _ in range(depth)
+            QuadraticLayer(n_regions, activation, dropout, pass_through) for _ in range(depth)
         )
         self.readout = ClusterReadout(n_regions, n_regions, clusters)
         self.head = nn.Linear(ClusterReadout.WIDTH, n_classes)

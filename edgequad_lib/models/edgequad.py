@@ -29,7 +29,7 @@ from edgequad_lib.layers.common import (
 )
 from edgequad_lib.models.aspp import ASPP, EdgeImageEncoder, hollow_symmetric
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
-from edgequad_lib.options import Count, Rate, Whole
+from edgequad_lib.options import Count, Rate, Weight, Whole
 
 Affinity = Literal["signed", "absolute", "positive", "feature"]
 Ordering = Literal["identity", "random", "reverse", "block-swap", "circular"]
@@ -51,6 +51,8 @@ class EdgeQuad(Network):
     ----------
     depth, rank, clusters : int
         Blocks; the rank of their quadratic branch, 0 for none; clusters of the readout.
+    alpha_start : float
+        The first value of each block's weight on its quadratic branch.
     cnn_width : int
         Channels of the front end, 0 for none.
     affinity : {"signed", "absolute", "positive", "feature"}
@@ -101,6 +103,7 @@ class EdgeQuad(Network):
         activation: Activation = "leaky_relu",
         dropout: Rate = 0.2,
         drop_path: Rate = 0.05,
+        alpha_start: Weight = 0.0,
     ) -> None:
         super().__init__()
         if neighbours and affinity != "feature":
@@ -120,7 +123,8 @@ class EdgeQuad(Network):
             FeatureAffinity(n_regions, neighbours) for _ in range(n_attentions)
         )
         self.blocks = nn.ModuleList(
-            Block(n_regions, rank, gate, activation, dropout, drop_path) for _ in range(depth)
+            Block(n_regions, rank, gate, activation, dropout, drop_path, alpha_start)
+            for _ in range(depth)
         )
         self.pooling = pooling
         if pooling == "cluster":
@@ -174,8 +178,8 @@ released = partial(EdgeQuad, cnn_width=0, degree_norm=False)
 class Block(nn.Module):
     """One residual update of the node features, by Y = σ(H W_g / τ) ⊙ (H W_b + α Quad(H, C′)).
 
-    H is the RMS-normalised X. The mixing weight ``alpha`` starts at 0, so training starts from the
-    first-order path. With ``rank=0`` there is no quadratic branch.
+    H is the RMS-normalised X. The mixing weight ``alpha`` starts at 0 by default, so training
+    starts from the first-order path. With ``rank=0`` there is no quadratic branch.
     """
 
     def __init__(
@@ -186,13 +190,14 @@ class Block(nn.Module):
         activation: Activation,
         dropout: float,
         drop_path: float,
+        alpha_start: float = 0.0,
     ) -> None:
         super().__init__()
         self.norm = nn.RMSNorm(width, eps=1e-6)
         self.linear = nn.Linear(width, width)
         self.quadratic = Quadratic(width, rank) if rank else None
         if rank:
-            self.alpha = nn.Parameter(torch.zeros(()))
+            self.alpha = nn.Parameter(torch.full((), float(alpha_start)))
         self.gate = nn.Linear(width, width) if gate else None
         if self.gate is not None:
             nn.init.zeros_(self.gate.bias)

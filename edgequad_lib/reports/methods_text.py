@@ -213,6 +213,8 @@ def _training(run: Run) -> Iterator[str]:
 def _recipe(recipe: Mapping[str, Any]) -> str:
     optimiser = {"adam": "Adam", "adamw": "AdamW"}.get(recipe["optimizer"], recipe["optimizer"])
     stop = f", stopping after {recipe['patience']} without progress" if recipe["patience"] else ""
+    if recipe["patience"] and (share := recipe.get("learned_below")):
+        stop += f" once the training loss had fallen below {share:.0%} of that of a constant"
     return (
         f"{optimiser} (learning rate {recipe['lr']:g}, {recipe['schedule']} schedule, weight decay "
         f"{recipe['weight_decay']:g}, batches of {recipe['batch_size']}) for at most "

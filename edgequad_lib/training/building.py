@@ -46,7 +46,7 @@ def learner_type(factory: Factory, task: Task, n_regions: int) -> type[Learner]:
 
 
 def _built(setup: Setup, task: Task, n_regions: int, seed: int, device: str) -> Learner:
-    model = setup.factory.build(n_regions, task.n_outputs, setup.options)
+    model = setup.factory.build(n_regions, task.n_outputs, setup.model_options)
     kind: type[Learner] = EstimatorLearner
     if isinstance(model, Network):
         kind = NetworkLearner

@@ -30,7 +30,7 @@ class Diverged(ArithmeticError):
 class Best(NamedTuple):
     """The weights that one validation part keeps, and their epoch, counted from 1."""
 
-    key: tuple[float, float]
+    key: tuple[float, ...]
     epoch: int
     state: dict[str, Tensor]
 
@@ -107,6 +107,7 @@ class Trainer:
         for epoch in range(recipe.epochs):
             started, row = time.perf_counter(), {"epoch": epoch + 1, "lr": optimiser.rate}
             row["train_loss"] = self._epoch(optimiser, replace(training, epoch=epoch), sites)
+            waiting = self._has_yet_to_learn()
             for name, part in validation.items():
                 raw = raw_outputs(self.network, replace(part, epoch=epoch), self.device)
                 if not (math.isfinite(row["train_loss"]) and np.isfinite(raw).all()):
@@ -116,7 +117,7 @@ class Trainer:
                 row[f"{prefix}_loss"] = loss = task.loss(truth, outputs)
                 row[f"{prefix}_{task.monitored}"] = task.score(truth, outputs)[task.monitored]
                 if selects_epoch and epoch >= first:
-                    key = task.selection_key(truth, outputs, self.select)
+                    key = waiting, *task.selection_key(truth, outputs, self.select)
                     if name not in best or key < best[name].key:
                         best[name] = Best(key, epoch + 1, self._weights())
             if self.select == "average" and epoch >= max(first, recipe.epochs // 2):
@@ -124,7 +125,7 @@ class Trainer:
             optimiser.end_epoch(loss)
             if report:
                 report({**row, "seconds": time.perf_counter() - started})
-            if best:
+            if best and not waiting:
                 stalled = epoch + 1 - max(kept.epoch for kept in best.values())
                 if optimiser.exhausted or 0 < recipe.patience <= stalled:
                     break
@@ -169,6 +170,11 @@ class Trainer:
         if (chance := self.task.constant_loss(targets.numpy())) > 0:
             self.losses_over_chance.append(float(self.task.training_loss(raw, targets)) / chance)
         return float(torch.stack([step.loss for step in steps]).mean())
+
+    def _has_yet_to_learn(self) -> bool:
+        """Tell whether no epoch's training loss has been as low as the recipe asks."""
+        limit = self.recipe.learned_below
+        return limit is not None and min(self.losses_over_chance, default=0) >= limit
 
     def _batches(self, values: Tensor) -> Sequence[Tensor]:
         size = min(self.recipe.batch_size, len(values))

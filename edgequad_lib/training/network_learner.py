@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 import torch
 
+from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.task import NOT_LEARNED
 from edgequad_lib.layers.common import count_weights
+from edgequad_lib.models import registry
 from edgequad_lib.models.base import Batch, InputMixup, Network
 from edgequad_lib.training.factories import LogitsOnly, blaming
 from edgequad_lib.training.hardware import find_device, ordered_sums, repeatable
 from edgequad_lib.training.learners import Inputs, Learner
 from edgequad_lib.training.loop import Report, Trainer, raw_outputs
-from edgequad_lib.training.objectives import OBJECTIVES
+from edgequad_lib.training.objectives import ERM, OBJECTIVES
 from edgequad_lib.training.setups import RECIPES
 
 #: A loss is at chance if it is above this share of the loss of a constant.
@@ -25,6 +27,10 @@ AT_CHANCE = 0.98
 #: A fit that keeps one of this many first epochs, at chance, was stopped before it had learned.
 FIRST_EPOCHS = 3
 _NEVER_LEFT_CHANCE, _STOPPED_EARLY, *_ = NOT_LEARNED
+
+#: Under the ``standard`` recipe, a default threshold that keeps less than this share of the
+#: training subjects' pairs of regions gives way to a density.
+LEAST_DENSITY, STANDARD_DENSITY = 0.01, 0.1
 
 #: What ``Network.derive`` gave for recent subjects, who come back in every split.
 _DERIVED: dict[bytes, dict[str, torch.Tensor]] = {}
@@ -36,6 +42,7 @@ class NetworkLearner(Learner):
 
     Its logits are multiplied by ``details["slope"]``, if it was calibrated. In a regression it
     learns the standardised target, and ``target_mean`` and ``target_sd`` bring back the unit.
+    ``details["density"]`` is there if the input was too weak for a graph model's threshold.
     """
 
     model: Network
@@ -83,6 +90,8 @@ class NetworkLearner(Learner):
     ) -> dict[str, Self]:
         if not validation:
             raise InputError(f"{self.setup.factory.name} needs a validation part.")
+        if self._threshold_leaves_no_graph(training.matrices):
+            self._use_density(STANDARD_DENSITY)
         setup, network, device = self.setup, self.model, find_device(self.device)
         if scaling := self.task.standardisation(training.targets):
             self.details |= {"target_mean": scaling[0], "target_sd": scaling[1]}
@@ -93,7 +102,7 @@ class NetworkLearner(Learner):
         trainer = Trainer(
             network.to(device),
             setup.recipe_of(network),
-            OBJECTIVES[setup.objective](setup.options.get("penalty"), self.seed, self.task),
+            self._objective(),
             self._input_mixup(),
             self.seed,
             device,
@@ -123,13 +132,39 @@ class NetworkLearner(Learner):
     def network(self) -> Network:
         setup = self.setup
         with repeatable(self.seed):
-            network = setup.factory.build(self.n_regions, self.task.n_outputs, setup.options)
+            network = setup.factory.build(self.n_regions, self.task.n_outputs, setup.model_options)
         self._restore(network)
         return network.eval()
 
     def how_trained(self) -> dict[str, Any]:
         recipe = self.setup.recipe_of(self.model)
         return {"recipe": asdict(recipe), "device": find_device(self.device).type}
+
+    def holding(self, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Self:
+        checkpoint = super().holding(arrays, details)
+        if "density" in details:
+            checkpoint._use_density(details["density"])
+        return checkpoint
+
+    def _threshold_leaves_no_graph(self, matrices: np.ndarray) -> bool:
+        """Tell whether the input is on a smaller scale than correlations, as tangent input is."""
+        setup, graph_options = self.setup, {"threshold", "density"}
+        if setup.recipe != "standard" or setup.factory.address not in registry.NETWORKS:
+            return False
+        if graph_options - set(setup.factory.defaults) or graph_options & set(setup.options):
+            return False
+        kept = upper_triangle(matrices > setup.factory.defaults["threshold"])
+        return bool(kept.mean() < LEAST_DENSITY)
+
+    def _use_density(self, density: Any) -> None:
+        self.setup = self.setup.variant({"density": density})
+        self.model.density = self.details["density"] = density
+
+    def _objective(self) -> ERM:
+        kind, penalty = OBJECTIVES[self.setup.objective], self.setup.options.get("penalty")
+        if penalty is None and self.setup.recipe == "standard":
+            penalty = kind.standard
+        return kind(penalty, self.seed, self.task)
 
     def _input_mixup(self) -> InputMixup:
         kind = self.setup.input_mixup_of(self.model)

@@ -24,6 +24,8 @@ class ERM:
     """
 
     default: ClassVar[float] = 0.0
+    #: The penalty of the ``standard`` recipe, where the default does not learn.
+    standard: ClassVar[float | None] = None
     needs_sites: ClassVar[bool] = False
     needs_embedding: ClassVar[bool] = False
 
@@ -92,9 +94,13 @@ class GroupDRO(ERM):
 
 
 class VREx(ERM):
-    """R, plus the variance of the sites' risks."""
+    """R, plus the variance of the sites' risks.
 
-    default, needs_sites = 100.0, True
+    A batch has few subjects of each site, so much of that variance is sampling noise. At the
+    published penalty, the cheapest way to remove it is to give everybody the same answer.
+    """
+
+    default, standard, needs_sites = 100.0, 1.0, True
 
     def __call__(self, output: Output, targets: Tensor, sites: Tensor, head: nn.Module) -> Tensor:
         losses = self.loss(output.logits, targets, reduction="none")

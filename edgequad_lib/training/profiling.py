@@ -91,7 +91,7 @@ def training_step(setup: Setup, network: Network, batch: Batch) -> Callable[[], 
 
 
 def _measure(setup: Setup, cohort: Cohort, device: torch.device) -> dict[str, Any]:
-    network = setup.factory.build(cohort.scans.n_regions, 2, setup.options)
+    network = setup.factory.build(cohort.scans.n_regions, 2, setup.model_options)
     if not isinstance(network, Network):
         raise InputError(f"{setup.factory.name} has no training step. Profile a network.")
     batch = training_batch(network, cohort).take(slice(None), device)

@@ -25,7 +25,10 @@ from edgequad_lib.options import (
 from edgequad_lib.training import covariates
 from edgequad_lib.training.factories import Factory
 
-RECIPES = ("unified", "own")
+#: ``unified`` and ``own`` are the papers' settings. ``standard`` is ``unified``, changed where a
+#: network or an objective would not learn.
+RECIPES = ("standard", "unified", "own")
+_SHARED_RECIPES = {"standard": Recipe(learned_below=0.9), "unified": Recipe()}
 #: A user's model may have an option of one of these names, which is then its own and not ours.
 _YIELDING = ("select", "covariates", "with_covariates", "harmonize", "deconfound")
 #: EdgeQuad's Table 7, which ``tune=paper`` searches.
@@ -113,7 +116,7 @@ class Setup:
     factory: Factory
     connectivity: str | Callable[..., Any] = "pearson"
     objective: str = "erm"
-    recipe: str = "unified"
+    recipe: str = "standard"
     options: Mapping[str, Any] = field(default_factory=dict)
     candidates: tuple[Mapping[str, Any], ...] = ({},)
 
@@ -127,6 +130,12 @@ class Setup:
         """The options, without those of a user's model that only share a name with one of ours."""
         own = set(_YIELDING) & set(self.factory.option_types)
         return {name: value for name, value in self.options.items() if name not in own}
+
+    @property
+    def model_options(self) -> dict[str, Any]:
+        """The options, with those that the recipe sets where the user has not."""
+        implied = getattr(self.factory.target, "standard_options", {})
+        return {**implied, **self.options} if self.recipe == "standard" else dict(self.options)
 
     @property
     def reads_scans(self) -> bool:
@@ -164,7 +173,7 @@ class Setup:
 
     def recipe_of(self, network: Network) -> Recipe:
         """Return the named recipe with the options applied. A new ``lr`` scales its floor too."""
-        recipe = network.recipe if self.recipe == "own" else Recipe()
+        recipe = network.recipe if self.recipe == "own" else _SHARED_RECIPES[self.recipe]
         names = ("epochs", "patience", "lr", "weight_decay", "batch_size")
         changes = {n: self.options[n] for n in names if self.options.get(n) is not None}
         if self.fit_options.select in ("last", "average"):  # these never stop early

@@ -2,6 +2,7 @@
 dataset: abide
 group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
+recipe: unified
 model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]
 grids:
   - {atlas: [aal116, harvard48]}

@@ -3,6 +3,7 @@ dataset: abide
 group_column: none  # the papers keep the duplicate scans
 atlas: aal116+ho111+cc200
 connectivity: tangent
+recipe: unified
 grids:
   - {splits: ../abide_splits.csv, model: [logistic, svm]}
   - {splits: ../abide_splits.csv, model: logistic, options: "standardize=true,C=0.001"}

@@ -3,6 +3,7 @@ dataset: abide
 group_column: none  # the papers keep the duplicate scans
 splits: ../abide_splits.csv
 atlas: [aal116, harvard48, cc200]
+recipe: unified
 grids:
   - connectivity: [pearson, ledoit-wolf, fisher-z, partial, tangent]
     model: [logistic, svm, readout]

@@ -2,6 +2,7 @@
 dataset: abide-xu
 group_column: none  # the papers keep the duplicate scans
 atlas: schaefer100
+recipe: unified
 grids:
   - {model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]}
   - {protocol: site-holdout, recipe: own, model: brainood}

@@ -6,6 +6,7 @@ participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
 epochs: 50
 options: select=average
+recipe: unified
 grids:
   - {model: [edgequad, edgequad-released, gcn, gps, brainnetcnn, alter, bqn, bnt, readout]}
   - {model: edgequad, options: "rank=0,select=average"}

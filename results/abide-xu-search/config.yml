@@ -6,6 +6,7 @@ name: abide-xu
 participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
 tune: depth=1+3,dropout=0.1+0.3
+recipe: unified
 grids:
   - {model: [edgequad, edgequad-released, gcn, gps, brainnetcnn, alter, bqn, bnt]}
   - {model: edgequad, options: rank=0}

@@ -6,4 +6,5 @@ participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
 connectivity: tangent
 options: standardize=true
+recipe: unified
 model: [edgequad, readout, ridge]

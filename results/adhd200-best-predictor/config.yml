@@ -3,6 +3,7 @@ dataset: adhd200/aal116
 name: adhd200
 classes: control=0,adhd=1+2+3
 connectivity: tangent
+recipe: unified
 grids:
   - {model: [logistic, svm]}
   - {model: logistic, options: "standardize=true,C=0.001"}

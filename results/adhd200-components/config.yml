@@ -2,6 +2,7 @@
 dataset: adhd200/cc200
 name: adhd200
 classes: control=0,adhd=1+2+3
+recipe: unified
 model: edgequad
 options:
   - null

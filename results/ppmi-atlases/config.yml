@@ -1,4 +1,5 @@
 # EdgeQuad's Table 2 on PPMI.
 dataset: ppmi
 atlas: [aal116, schaefer100, harvard48, ward100, kmeans100]
+recipe: unified
 model: [edgequad, gcn, gps, brainnetcnn, alter, bqn, biobgt, bnt, readout, logistic, svm]

@@ -19,8 +19,11 @@ import torch
 from edgequad_lib import Network, connectivity, load_cohort, train
 from edgequad_lib.models.base import Batch, Recipe
 from edgequad_lib.models.registry import LINEAR, NETWORKS, factory, network_class
+from edgequad_lib.training import network_learner
+from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.needs import REVISIONS
 from edgequad_lib.training.objectives import OBJECTIVES
+from edgequad_lib.training.setups import Setup
 from tests.small import planted_cohort
 
 FILE = Path(__file__).with_name("pins.json")
@@ -157,6 +160,7 @@ def network(name, **options):
 OPTIONS = {
     "edgequad": [
         {"rank": 0},
+        {"alpha_start": 1.0},
         {"cnn_width": 0},
         {"cnn_width": 10},
         {"affinity": "absolute"},
@@ -179,6 +183,7 @@ OPTIONS = {
         {"depth": 3},
     ],
     **{name: [{"density": 0.1}] for name in ("gcn", "gat", "gps", "alter", "biobgt")},
+    "bqn": [{"pass_through": True}],
     "gin": [{"ranking": "absolute"}],
     "brainood": [{"features": "raw"}, {"graph": "raw"}, {"bottleneck_weight": 1.0}],
     "braingnn": [{"graph": "given"}],
@@ -215,6 +220,18 @@ def unified_recipe():
     return checksum([getattr(Recipe(), name) for name in names.split()])
 
 
+def standard_recipe():
+    """All that it changes, besides what ``unified_recipe`` covers."""
+    changes = [
+        Setup(find_factory("readout")).recipe_of(None).learned_below,
+        network_learner.LEAST_DENSITY,
+        network_learner.STANDARD_DENSITY,
+        [(name, kind.standard) for name, kind in OBJECTIVES.items() if kind.standard],
+        [(name, *one) for name in NETWORKS for one in network_class(name).standard_options.items()],
+    ]
+    return checksum(changes)
+
+
 PARTS = {
     "metrics": {
         "two classes": partial(scored, 2),
@@ -245,6 +262,7 @@ PARTS = {
         "three classes": partial(trained, THREE_CLASSES),
         "patience": partial(trained, patience=2, epochs=30),
         "first checkpoint": partial(trained, first_checkpoint=7),
+        "learned below": partial(trained, NOISY, learned_below=0.5, patience=1, epochs=30, lr=0.01),
         "weight decay": partial(trained, weight_decay=0.1),
         "mean loss": partial(trained, weight_decay=0.1, summed=False),
         "adamw": partial(trained, weight_decay=0.1, optimizer="adamw"),
@@ -254,6 +272,7 @@ PARTS = {
         "clip": partial(trained, clip=0.1),
         "lr factors": partial(trained, lr_factors=(("head", 3.0),)),
         "unified recipe": unified_recipe,
+        "standard recipe": standard_recipe,
         "regression": partial(trained, REGRESSION),
         # On a noisy cohort the validation scores wander, and each rule keeps another epoch.
         **{

@@ -1,0 +1,14 @@
+# Each of the 15 sites held out in turn. The planned test is brainood-released minus gin, by the
+# mean accuracy over sites, with the AUC second. Both run 50 epochs, and keep the most accurate.
+dataset: abide-xu-aal116
+group_column: none  # the papers keep the duplicate scans
+name: abide-xu
+participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
+classes: control=2,autism=1
+protocol: leave-site-out
+recipe: own
+grids:
+  - {model: [logistic, svm, ridge]}
+  - {model: ridge, connectivity: whitened-root}
+  - {model: [gin, brainood-released], epochs: 50, options: select=accuracy}
+  - {model: edgequad, recipe: unified}
