@@ -48,10 +48,13 @@ acceptance: $(INSTALLED)
 	$(BIN)pytest -m acceptance -s $(ARGS) </dev/null
 
 remaining: SKIP_LOGGED = --skip results/$(GRID)
+# The diagnoses of these grids' cohorts are public. Those of ADNI and PPMI are not.
+PUBLIC_GRIDS = abide-% adhd200-% neurocon-% taowu-% linear-default
 results remaining: $(INSTALLED)
 	$(if $(GRID),,$(error Name a folder of results/, as in: make $@ GRID=abide-atlases))
 	$(BIN)edgequad benchmark results/$(GRID)/config.yml --out runs/$(GRID) $(SKIP_LOGGED) $(ARGS)
-	test ! -f runs/$(GRID)/fits.csv || $(BIN)edgequad report runs/$(GRID) --publish results/$(GRID)
+	test ! -f runs/$(GRID)/fits.csv || $(BIN)edgequad report runs/$(GRID) --publish results/$(GRID) \
+		$(if $(filter $(PUBLIC_GRIDS),$(GRID)),--public-labels)
 	$(BIN)python results/headline.py
 
 speed: $(INSTALLED)

@@ -135,7 +135,9 @@ def _parse(argv: list[str]) -> dict[str, Any]:
     }
     command(_explain, explaining).add_argument("folder", metavar="OUT", help="a run's out folder")
     reporting = {"publish": "also copy the tables that hold no subject data into this folder"}
-    command(_report, reporting).add_argument("folder", metavar="OUT", help="a run's out folder")
+    public = {"public_labels": "publish the splits and all else that reveals subjects' labels too"}
+    report = command(_report, reporting, public)
+    report.add_argument("folder", metavar="OUT", help="a run's out folder")
     profiling = {
         "model": "names joined by commas; by default every network",
         "regions": "the atlas's size (116)",
@@ -267,7 +269,7 @@ def _explain(folder: str, out: str | None = None, **which: Any) -> None:
     )
 
 
-def _report(folder: str, publish: str | None = None) -> None:
+def _report(folder: str, publish: str | None = None, public_labels: bool = False) -> None:
     """Write a run's report: one HTML page, and its tables as CSV, Markdown and LaTeX."""
     from edgequad_lib.experiments.runs import Run
     from edgequad_lib.reports.publishing import publish_tables
@@ -275,8 +277,8 @@ def _report(folder: str, publish: str | None = None) -> None:
 
     run = Run(folder)
     if publish:  # first, because it also works on a read-only run
-        publish_tables(run, Path(publish))
-        print(f"The tables are in {publish}")
+        omissions = publish_tables(run, Path(publish), public_labels)
+        print(f"The tables are in {publish}", *omissions, sep="\n")
     if publish and not os.access(folder, os.W_OK):
         print(f"No report was written, because {folder} is read-only.")
     else:

@@ -89,7 +89,7 @@ print("The library's confounds model gives the same probabilities.")
 
 # %% [markdown]
 # A second check is aimed at the site. The {term}`AUC` counts the pairs of a patient and a control that are ranked correctly. The **{term}`within-site AUC`** counts only pairs from the
-# same site, and averages over the sites. Recognising the scanner then earns nothing. Here are all three scores.
+# same site. Recognising the scanner then earns nothing. Here are all three scores.
 
 
 # %%

@@ -222,6 +222,13 @@ def explanation_of(
     first, learned = fits.iloc[0], fits[fits["not_learned"] == ""]
     _check_explainable(run, fits, learned)
     found = [_patterns_of(run, fit_id, cohort) for fit_id in learned["fit_id"]]
+    # Earlier versions did not mark a regression that predicts a constant. Its pattern is all zeros.
+    found = [one for one in found if any(pattern.any() for pattern in one[1])]
+    if not found:
+        raise InputError(
+            f"Every fit of {first['model']} gives all its subjects the same output, so no "
+            "connection goes with its predictions. For cpm, this means that it selected no edge."
+        )
     task, patterns = run.task(first["fit_id"]), []
     outputs = dict(enumerate(task.classes or [f"higher {task.column}"]))
     if len(outputs) == 2:  # the two classes' patterns differ only in sign
@@ -234,9 +241,9 @@ def explanation_of(
     description = (
         f"{'Simulated' if first['simulated'] else 'Real'} data, n = {first['n_subjects']}: "
         f"{first['model']} on {first['connectivity']} connectivity, {first['atlas']}, "
-        f"{len(learned)} {'fit' if len(learned) == 1 else 'fits'}"
+        f"{len(found)} {'fit' if len(found) == 1 else 'fits'}"
     )
-    return Explanation(patterns, description, len(fits) - len(learned))
+    return Explanation(patterns, description, len(fits) - len(found))
 
 
 def _check_explainable(run: Run, fits: pd.DataFrame, learned: pd.DataFrame) -> None:

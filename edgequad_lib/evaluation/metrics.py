@@ -72,15 +72,17 @@ def selection_key(labels: np.ndarray, probabilities: np.ndarray) -> tuple[float,
 
 
 def within_site_auc(labels: np.ndarray, probabilities: np.ndarray, sites: np.ndarray) -> float:
-    """Return the mean of the sites' own AUCs, each weighted by its number of subjects.
+    """Return the AUC over the pairs of a member and a non-member who share a site.
 
-    Unlike the pooled AUC, it cannot be raised by knowing which sites have more patients. A site
-    whose AUC is undefined, because it has one class only, is left out.
+    Unlike the pooled AUC, it cannot be raised by knowing which sites have more patients. It is the
+    mean of the sites' own AUCs, each weighted by its number of such pairs.
     """
-    names, sizes = np.unique(sites, return_counts=True)
-    each = np.array([class_aucs(labels[sites == s], probabilities[sites == s]) for s in names])
+    here = [sites == site for site in np.unique(sites)]
+    each = np.array([class_aucs(labels[rows], probabilities[rows]) for rows in here])
+    members = np.array([np.bincount(labels[rows], minlength=each.shape[1]) for rows in here])
+    pairs = members * (members.sum(axis=1, keepdims=True) - members)
     with np.errstate(invalid="ignore"):
-        aucs = sizes @ np.nan_to_num(each) / (sizes @ np.isfinite(each))
+        aucs = (pairs * np.nan_to_num(each)).sum(axis=0) / pairs.sum(axis=0)
     return float(aucs[1] if len(aucs) == 2 else aucs.mean())
 
 

@@ -138,7 +138,9 @@ def score_intervals(
     return pd.DataFrame(table).reset_index(names="metric")
 
 
-def resampled_t(by_fit: ArrayLike, resampled: ArrayLike, share: float, units: int) -> Estimate:
+def resampled_t(
+    by_fit: ArrayLike, resampled: ArrayLike, share: float, units: int, alpha: float = ALPHA
+) -> Estimate:
     """Estimate a mean score over fits, or a mean difference, from resamples of the subjects.
 
     The squared standard error is ``max(B, F) + share * B``. ``B`` is the variance over bootstrap
@@ -157,20 +159,55 @@ def resampled_t(by_fit: ArrayLike, resampled: ArrayLike, share: float, units: in
         The effective share of the cohort that was tested: see :func:`effective_share`.
     units : int
         How many different subjects, or groups of subjects, were tested.
+    alpha : float
+        The interval covers ``1 - alpha``.
     """
-    by_fit, resampled = np.asarray(by_fit, float), np.asarray(resampled, float)
-    by_fit, resampled = by_fit[np.isfinite(by_fit)], resampled[np.isfinite(resampled)]
+    by_fit = np.asarray(by_fit, float)
+    by_fit = by_fit[np.isfinite(by_fit)]
     mean = float(by_fit.mean()) if len(by_fit) else np.nan
-    if not len(by_fit) or len(resampled) < 2 or units < 2:
-        return Estimate(mean, np.nan, np.nan, np.nan, units)
+    return t_estimate(mean, resampled_error(by_fit, resampled, share), units, alpha)
+
+
+def resampled_error(by_fit: np.ndarray, resampled: ArrayLike, share: float) -> float:
+    """Return the standard error that :func:`resampled_t` describes."""
+    resampled = np.asarray(resampled, float)
+    resampled = resampled[np.isfinite(resampled)]
+    if not len(by_fit) or len(resampled) < 2:
+        return np.nan
     bootstrap = float(resampled.var(ddof=1))
     between_fits = float(by_fit.var(ddof=1)) / len(by_fit) if len(by_fit) > 1 else 0.0
-    error = (max(bootstrap, between_fits) + share * bootstrap) ** 0.5
+    return float((max(bootstrap, between_fits) + share * bootstrap) ** 0.5)
+
+
+def t_estimate(mean: float, error: float, units: int, alpha: float = ALPHA) -> Estimate:
+    """Return Student's interval and p-value for a mean with a known standard error."""
+    if units < 2 or np.isnan(error):
+        return Estimate(mean, np.nan, np.nan, np.nan, units)
     if error < 1e-12:
         return Estimate(mean, np.nan, np.nan, 1.0 if abs(mean) < 1e-12 else np.nan, units)
-    reach = float(special.stdtrit(units - 1, 1 - ALPHA / 2)) * error
+    reach = float(special.stdtrit(units - 1, 1 - alpha / 2)) * error
     p = float(2 * special.stdtr(units - 1, -abs(mean) / error))
     return Estimate(mean, mean - reach, mean + reach, p, units)
+
+
+def bounded(estimate: Estimate, least: float, greatest: float) -> Estimate:
+    """Redraw a symmetric interval on the logit scale, for a score that lies between two limits.
+
+    A score near a limit is less certain on its other side, so cutting the interval at the limit
+    would overstate it. This is the delta method. For a correlation the logit is Fisher's z.
+
+    Examples
+    --------
+    >>> [round(end, 2) for end in bounded(Estimate(0.9, 0.75, 1.05, 0.0, 40), 0, 1)[1:3]]
+    [0.63, 0.98]
+    """
+    width = greatest - least
+    share = (estimate.mean - least) / width
+    if not 0 < share < 1:
+        return estimate._replace(low=np.nan, high=np.nan)
+    reach = (estimate.high - estimate.mean) / (width * share * (1 - share))
+    low, high = least + width * special.expit(special.logit(share) + np.array([-reach, reach]))
+    return estimate._replace(low=float(low), high=float(high))
 
 
 def effective_share(test_parts: Sequence[np.ndarray], n_subjects: int) -> float:

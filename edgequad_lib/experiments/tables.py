@@ -56,18 +56,19 @@ def make_tables(store: Store) -> dict[str, pd.DataFrame]:
         elif "failure" in entry:
             failures.append({"fit_id": fit_id, **entry["labels"], **entry["failure"]})
     asked = [record for record in records if not record["baseline"]]
-    pooled = list(_pooled_rows(records, predictions))
+    fits = pd.DataFrame(map(_fit_row, records), columns=FIT_COLUMNS)
+    pooled = _with_metrics(list(_pooled_rows(records, predictions)), POOLED_KEYS, records)
     return {
         "scores": score_table(asked),
         "baselines": score_table(record for record in records if record["baseline"]),
         "predictions": _prediction_table(asked, predictions),
-        "pooled": _with_metrics(pooled, POOLED_KEYS, records),
+        "pooled": without_idle_r(pooled, fits),
         "permutations": pd.DataFrame(
             _permutation_rows(listed, refits), columns=PERMUTATION_COLUMNS
         ),
         "learning_curve": _with_metrics(_curve_rows(records, refits.values()), CURVE_KEYS, records),
         "failures": pd.DataFrame(failures, columns=FAILURE_COLUMNS),
-        "fits": pd.DataFrame(map(_fit_row, records), columns=FIT_COLUMNS),
+        "fits": fits,
     }
 
 
@@ -76,6 +77,21 @@ def score_table(records: Iterable[Record]) -> pd.DataFrame:
     records = list(records)
     rows = [{"fit_id": r["fit_id"], **r["labels"], **row} for r in records for row in r["scores"]]
     return _with_metrics(rows, SCORE_KEYS, records)
+
+
+def without_idle_r(table: pd.DataFrame, fits: pd.DataFrame, column: str = "r") -> pd.DataFrame:
+    """Blank a correlation over several fits, for the configurations that mostly read nothing.
+
+    Each such fit predicts its training mean, which is lower where the test subjects' targets are
+    higher. Taken together, those constants correlate with the target, at -1 under leave-one-out.
+    """
+    if column not in table:
+        return table
+    blind = (fits["connectivity"] == "none") & (fits["covariates"] == "")
+    idle = (blind | (fits["not_learned"] != "")).groupby([fits[name] for name in CONFIGURATION])
+    mostly = {key for key, flags in idle if flags.mean() >= 0.5}
+    keys = table[list(CONFIGURATION)].itertuples(index=False)
+    return table.assign(**{column: table[column].mask(np.array([k in mostly for k in keys], bool))})
 
 
 def last_checkpoint(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -13,8 +13,8 @@ import pandas as pd
 from edgequad_lib.evaluation.task import Task
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.experiments.tables import PREDICTION_TEXT
-from edgequad_lib.reports.configurations import is_pooled, without_small_sites
+from edgequad_lib.experiments.tables import PREDICTION_TEXT, without_idle_r
+from edgequad_lib.reports.configurations import is_pooled, pooled_metrics, without_small_sites
 from edgequad_lib.reports.resamples import Resamples
 from edgequad_lib.spreadsheets import read_csv
 
@@ -26,7 +26,16 @@ COLUMNS = {
     "splits": ("split", "part", "subject_ids"),
     "calibration": (*CONFIGURATION, "fits", "bin", "n", "predicted", "observed"),
     "sites": (*CONFIGURATION, "fits", "site", "n"),
-    "within_site": (*CONFIGURATION, "fits", "metric", "across", "within"),
+    "within_site": (
+        *CONFIGURATION,
+        "fits",
+        "metric",
+        "across",
+        "within",
+        "error",
+        "units",
+        "site_alone",
+    ),
     "resamples": (
         *(*CONFIGURATION, "subjects", "metric", "pairing", "fits", "units", "share"),
         *("score", "by_fit", "resampled"),
@@ -42,12 +51,19 @@ _TEXT = (
 def published(run: Run, name: str) -> pd.DataFrame:
     """Read a table of a published folder, which is empty if the file is absent."""
     path = run.out / f"{name}.csv"
-    return read_csv(path, _TEXT) if path.is_file() else pd.DataFrame(columns=COLUMNS[name])
+    table = read_csv(path, _TEXT) if path.is_file() else pd.DataFrame(columns=COLUMNS[name])
+    # Version 0.2.0 weighed a within-site AUC's sites otherwise, and gave it no error.
+    if name == "within_site" and "error" not in table:
+        return pd.DataFrame(columns=COLUMNS[name])
+    return table
 
 
 @lru_cache(maxsize=4)
 def cohort_counts(run: Run) -> pd.DataFrame:
-    """Return ``n`` for each ``dataset, atlas, parcels, site, label``; a regression has no label."""
+    """Return ``n`` for each ``dataset, atlas, parcels, site, label``; a regression has no label.
+
+    A published folder may instead have rows without a label, and rows without a site.
+    """
     if not run.has_fits:
         return published(run, "cohorts")
     tables = []
@@ -63,6 +79,11 @@ def cohort_counts(run: Run) -> pd.DataFrame:
 def study_counts(run: Run, fits: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of ``cohort_counts`` for the largest cohort of some fits."""
     return fits.loc[[fits["n_subjects"].idxmax()], list(COHORT)].merge(cohort_counts(run))
+
+
+def sizes_by(counts: pd.DataFrame, column: str) -> pd.Series:
+    """Sum some rows of ``cohort_counts`` by ``site``, or by ``label``."""
+    return counts[counts[column] != ""].groupby(column)["n"].sum()
 
 
 def held_out_predictions(run: Run, fit_ids: Iterable[str]) -> pd.DataFrame:
@@ -122,7 +143,8 @@ def prediction_tables(run: Run) -> dict[str, pd.DataFrame]:
     dict of DataFrame
         ``calibration`` has reliability bins, and ``sites`` the scores at each site; both pool the
         predictions of all fits. ``within_site`` has AUC, or r, between subjects of any sites and
-        of the same site. ``resamples`` has the scores on the cohort's bootstrap resamples.
+        of the same site, the latter's standard ``error``, and the score of the ``site_alone``.
+        ``resamples`` has the scores on the cohort's bootstrap resamples.
     """
     if not run.has_fits:
         return {name: published(run, name) for name in FROM_PREDICTIONS}
@@ -130,20 +152,39 @@ def prediction_tables(run: Run) -> dict[str, pd.DataFrame]:
     for _, of_cohort in run.fits.sort_values(["seed", "fold"]).groupby(list(COHORT)):
         first = of_cohort["fit_id"].iloc[0]
         task, subjects = run.task(first), run.subjects(first)
-        resamples = Resamples(subjects)
+        resamples, site_alone = Resamples(subjects), _site_alone(task, subjects)
         for key, fits in of_cohort.groupby(list(CONFIGURATION)):
             settings = dict(zip(CONFIGURATION, key, strict=True), fits=len(fits))
             predictions = held_out_predictions(run, fits["fit_id"])
             predictions["site"] = subjects["site"].loc[predictions["subject_id"]].to_numpy()
-            for name, row in _pooled_rows(task, predictions[view_masks(predictions)["test"]]):
+            tested = predictions[view_masks(predictions)["test"]]
+            for name, row in _pooled_rows(task, tested):
                 rows[name].append(settings | row)
-            for row in _resampled_rows(task, predictions, without_small_sites(fits), resamples):
+            if tested["site"].nunique() > 1:
+                row = _within_site_row(task, tested, fits, resamples)
+                rows["within_site"].append(settings | row | {"site_alone": site_alone})
+            for row in _resampled_rows(task, predictions, fits, resamples):
                 rows["resamples"].append(settings | row)
-    tables = {name: pd.DataFrame(found) for name, found in rows.items()}
-    return {
-        name: table.reindex(columns=list(dict.fromkeys([*COLUMNS[name], *table])))
-        for name, table in tables.items()
-    }
+    tables = {}
+    for name, found in rows.items():
+        table = pd.DataFrame(found)
+        tables[name] = table.reindex(columns=list(dict.fromkeys([*COLUMNS[name], *table])))
+    tables["sites"] = without_idle_r(tables["sites"], run.fits)
+    for name, column in [("within_site", "across"), ("resamples", "score")]:
+        table = tables[name]
+        idle = without_idle_r(table, run.fits, column)[column].isna()
+        tables[name] = table[~(idle & (table["metric"] == "r"))]
+    return tables
+
+
+def _site_alone(task: Task, subjects: pd.DataFrame) -> float:
+    """Return the AUC, or r, of giving every subject their site's class rates, or its mean."""
+    blank = dict.fromkeys(task.output_columns, 0.0)
+    targets, outputs = task.from_table(subjects.assign(**blank))
+    outputs = outputs.copy()
+    for here in subjects.groupby("site").indices.values():
+        outputs[here] = task.chance(targets[here], len(here))
+    return task.score(targets, outputs)[task.monitored]
 
 
 def _pooled_rows(task: Task, predictions: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -156,12 +197,27 @@ def _pooled_rows(task: Task, predictions: pd.DataFrame) -> Iterator[tuple[str, d
     for site, here in sites.items():
         scores = task.score(targets[here], outputs[here])
         yield "sites", {"site": site, "n": len(set(ids[here])), **scores}
-    if len(sites) > 1:
-        # Two fits' outputs need not share a scale, so a pair must share its fit and its site.
-        strata = predictions.groupby(["fit_id", "site"]).ngroup().to_numpy()
-        across = task.score(targets, outputs)[task.monitored]
-        within = task.within_site(targets, outputs, strata)
-        yield "within_site", {"metric": task.monitored, "across": across, "within": within}
+
+
+def _within_site_row(
+    task: Task, predictions: pd.DataFrame, fits: pd.DataFrame, resamples: Resamples
+) -> dict[str, Any]:
+    targets, outputs = task.from_table(predictions)
+    # Two fits' outputs need not share a scale, so a pair must share its fit as well as its site.
+    unit_of = _unit_of(predictions, fits, "seed" if is_pooled(fits) else "fit_id")
+    strata = predictions.groupby([unit_of, "site"]).ngroup().to_numpy()
+    positions = resamples.ids.get_indexer(predictions["subject_id"])
+    return {
+        "metric": task.monitored,
+        "across": task.score(targets, outputs)[task.monitored],
+        "within": task.within_site(targets, outputs, strata),
+        **resamples.within_site(positions, targets, outputs, strata),
+    }
+
+
+def _unit_of(predictions: pd.DataFrame, fits: pd.DataFrame, column: str) -> np.ndarray:
+    """Return each prediction's value in a column of its fit."""
+    return predictions["fit_id"].map(fits[column].set_axis(fits["fit_id"])).to_numpy()
 
 
 def _resampled_rows(
@@ -169,9 +225,15 @@ def _resampled_rows(
 ) -> Iterator[dict[str, Any]]:
     targets, outputs = task.from_table(predictions)
     positions = resamples.ids.get_indexer(predictions["subject_id"])
-    scored_by = "seed" if is_pooled(fits) else "fit_id"
-    unit_of = predictions["fit_id"].map(dict(zip(fits["fit_id"], fits[scored_by], strict=True)))
+    pooled = set(task.metrics) & set(pooled_metrics(fits))
+    # No site weighs more than its subjects in a pooled score, so small sites stay in it.
+    ways = [
+        (without_small_sites(fits), "fit_id", set(task.metrics) - pooled),
+        (fits, "seed", pooled),
+    ]
     for view, in_view in view_masks(predictions).items():
-        parts = [in_view & (unit_of.to_numpy() == unit) for unit in fits[scored_by].unique()]
-        for row in resamples.rows((positions[p], targets[p], outputs[p]) for p in parts):
-            yield {"subjects": view, **row}
+        for scored, unit, metrics in (way for way in ways if way[2]):
+            unit_of = _unit_of(predictions, scored, unit)
+            parts = [in_view & (unit_of == one) for one in scored[unit].unique()]
+            rows = resamples.rows((positions[p], targets[p], outputs[p]) for p in parts)
+            yield from ({"subjects": view, **row} for row in rows if row["metric"] in metrics)

@@ -64,6 +64,10 @@ class _Rival:
     def first_fit(self) -> dict[Any, Any]:
         return next(iter(self.fits.values()))
 
+    @property
+    def has_folds(self) -> bool:
+        return len({fold for _, fold, _ in self.fits}) > 1
+
 
 def units_of(fits: pd.DataFrame) -> pd.Series:
     """Name what each fit is a repeat of: its held-out site, or else its split."""
@@ -189,6 +193,9 @@ def _tested(pairs: list[tuple[_Rival, _Rival]], metric: str) -> Iterator[tuple[A
     found = []
     for a, b in pairs:
         over_splits, over_subjects = _over_splits(a.fits, b.fits, metric), _NO_ESTIMATE
+        # The r of a few subjects says nothing of that of all, unless they make up a site.
+        if metric == "r" and a.has_folds and not a.first_fit["held_out"]:
+            over_splits = _NO_ESTIMATE
         if metric in a.resampled and metric in b.resampled:
             over_subjects = difference(a.resampled[metric], b.resampled[metric])
         if over_splits.units or over_subjects.units:

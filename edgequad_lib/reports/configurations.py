@@ -15,6 +15,7 @@ from edgequad_lib.evaluation.splits import SMALLEST_SITE
 from edgequad_lib.evaluation.task import REFERENCE_CONNECTIVITY, Classification, Regression, Task
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
+from edgequad_lib.experiments.tables import without_idle_r
 from edgequad_lib.reports.formats import METRICS, Metric, counted, span
 
 #: Each way of scoring a fit, with the checkpoints and the part that it reads.
@@ -93,6 +94,26 @@ def without_small_sites(fits: pd.DataFrame) -> pd.DataFrame:
 def is_pooled(fits: pd.DataFrame) -> bool:
     """Whether these are folds too small for an AUC or an r of their own, as in leave-one-out."""
     return bool(fits["n_test"].median() <= 2 and fits["fold"].nunique() > 1)
+
+
+def is_withheld(fits: pd.DataFrame) -> pd.Series:
+    """Mark the rows of ``fit_scores`` whose scores were left out when they were published."""
+    return fits.filter(_MEANS).isna().all(axis=1)
+
+
+def pooled_metrics(fits: pd.DataFrame) -> list[str]:
+    """Name the metrics that one configuration's folds are given together, not as a mean.
+
+    A fold's r and R² are measured against its own few subjects' spread, so their means are biased.
+    """
+    if is_pooled(fits):
+        return list(METRICS)
+    return ["r", "r2"] if fits["fold"].nunique() > 1 else []
+
+
+def pooled_scores(run: Run, view: str) -> pd.DataFrame:
+    """Return the scores of each seed's folds together, under a view."""
+    return without_idle_r(in_view(run.pooled, view), run.fits)
 
 
 def distinct(fits: pd.DataFrame) -> pd.DataFrame:
@@ -237,11 +258,13 @@ class Study:
         """Each name's headline score, the best first.
 
         It is the mean over fits, without held-out sites that are too small. Where the folds have
-        only one or two subjects, it is the pooled score.
+        only one or two subjects, or their scores were not published, it is the pooled score.
         """
-        scores = (
-            self.with_names(self.pooled) if is_pooled(self.fits) else without_small_sites(self.fits)
-        )
+        scores = without_small_sites(self.fits)
+        if is_pooled(self.fits) or (len(self.pooled) and is_withheld(self.fits).all()):
+            scores = (
+                self.fits[["name"]].drop_duplicates().merge(self.with_names(self.pooled), "left")
+            )
         means = scores.groupby("name", sort=False)[self.task.headline].mean()
         return means.sort_values(ascending=not self.task.higher_is_better, kind="stable")
 
@@ -258,5 +281,5 @@ def studies(run: Run) -> Iterator[Study]:
             str(protocol),
             view,
             rows.merge(names, on="fit_id"),
-            in_view(run.pooled, view),
+            pooled_scores(run, view),
         )

@@ -222,7 +222,9 @@ def learning_curve_chart(run: Run, curve: pd.DataFrame | None = None) -> Canvas 
             scores = METRICS[column].scale * rows.groupby("train_size")[column].agg(["mean", "std"])
             mean, sd = scores.loc[sizes.index].to_numpy().T
             axis.plot(sizes.to_numpy(), mean, "o-", label=wrapped(str(name), 30))
-            axis.fill_between(sizes.to_numpy(), mean - sd, mean + sd, alpha=0.15, linewidth=0)
+            limits = METRICS[column].scale * np.array([0, METRICS[column].greatest])
+            band = np.clip([mean - sd, mean + sd], *limits)
+            axis.fill_between(sizes.to_numpy(), *band, alpha=0.15, linewidth=0)
         axis.set(xlabel="Training subjects", ylabel=f"Test {METRICS[column].label}")
         _legend(axis, loc="center left", bbox_to_anchor=(1, 0.5))
     return figure

@@ -8,13 +8,22 @@ import pandas as pd
 
 from edgequad_lib.evaluation.statistics import ALPHA, NO_DIFFERENCE, Estimate
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables, study_counts
-from edgequad_lib.reports.configurations import Study, has_option, is_shuffled, reads_scans
-from edgequad_lib.reports.formats import METRICS, counted, listed, span
-from edgequad_lib.reports.summary import own_scores
+from edgequad_lib.reports.aggregates import sizes_by, study_counts
+from edgequad_lib.reports.configurations import (
+    Study,
+    has_option,
+    is_pooled,
+    is_shuffled,
+    is_withheld,
+    reads_scans,
+)
+from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
+from edgequad_lib.reports.summary import own_scores, within_site_scores
 
 #: With fewer splits than this, the test over splits has an interval too wide to mean anything.
 FEWEST_SPLITS = 3
+#: If the site alone scores this much, the findings begin with the score within sites.
+_SITE_PREDICTS = {"auc": 0.55, "r": 0.2}
 
 
 def _candidates(study: Study) -> pd.DataFrame:
@@ -68,7 +77,7 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
     ].merge(study.fits[["fit_id", "name"]], left_on="first_fit", right_on="fit_id")
     paragraphs = [
         _question(run, study),
-        " ".join([*_best(run, study, name), *_within_site(run, study, name)]),
+        " ".join(_best(run, study, name)),
         " ".join([*_against(study, compared, name), *_added_to_covariates(study, compared, name)]),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -90,7 +99,7 @@ def _question(run: Run, study: Study) -> str:
     else:
         task = f"tell apart {listed(classes) if classes else 'the classes'}"
     kind = "simulated subjects" if first["simulated"] else "subjects"
-    n_sites = counts["site"].nunique()
+    n_sites = len(sizes_by(counts, "site"))
     sites = f" from {n_sites} sites" if n_sites > 1 else ""
     each = study.fits.groupby("name")
     folds, n_seeds = each["fold"].nunique().max(), each["seed"].nunique().max()
@@ -108,28 +117,80 @@ def _question(run: Run, study: Study) -> str:
     )
 
 
-def _own_score(run: Run, study: Study, name: str) -> tuple[str, float]:
-    """Describe a configuration's score with its interval, and give the interval's lower end."""
-    own, metric = study.with_names(own_scores(run)), study.metric
+def _n_rivals(study: Study, name: str) -> int:
+    """Count the configurations among which a leading one was picked by its test score.
+
+    What was asked for is reported however the reference does, so the reference is not its rival.
+    """
+    names, baselines = contenders(study), set(study.fits.loc[study.fits["baseline"], "name"])
+    return len(names) if name in baselines else len(set(names) - baselines)
+
+
+def _own_score(run: Run, study: Study, name: str) -> Estimate:
+    """Return a configuration's score, with an interval that allows for its being picked."""
+    own = study.with_names(own_scores(run, ALPHA / _n_rivals(study, name)))
     wanted = {"name": name, "metric": study.task.headline, "subjects": study.view}
     own = own[(own[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-    score, low, high = study.ranking[name], np.nan, np.nan
-    if len(own):
-        score, low, high = own.iloc[0][["score", "low", "high"]]
+    if own.empty:
+        return Estimate(study.ranking[name], np.nan, np.nan, np.nan, 0)
+    return Estimate._make([*own.iloc[0][["score", "low", "high"]], np.nan, 0])
+
+
+def _within_site(run: Run, study: Study, name: str) -> dict[Any, Any] | None:
+    """Return a configuration's row of ``within_site_scores``, if it has one."""
+    rows = study.with_names(within_site_scores(run, ALPHA / _n_rivals(study, name)))
+    return next(iter(rows[rows["name"] == name].to_dict("records")), None)
+
+
+def _site_predicts(study: Study, within: dict[Any, Any] | None) -> bool:
+    """Whether a model could earn its score by recognising sites, which it cannot of unseen ones."""
+    if within is None or (study.fits["held_out"] != "").all():
+        return False
+    return bool(within["site_alone"] >= _SITE_PREDICTS[within["metric"]])
+
+
+def _with_interval(metric: Metric, score: float, low: float, high: float) -> str:
     limits = "" if np.isnan(low) else f" (95% interval {metric.limits(low, high)})"
-    return f"a mean {metric.name} of {metric.with_unit(score)}{limits}", low
+    return f"{metric.with_unit(score)}{limits}"
+
+
+def _result(run: Run, study: Study, name: str) -> str:
+    """Describe the score by which a configuration is to be judged."""
+    within = _within_site(run, study, name)
+    if within and _site_predicts(study, within):
+        if np.isnan(within["within"]):
+            return "a score that cannot be told from recognising the site"
+        metric = METRICS[within["metric"]]
+        score = _with_interval(metric, within["within"], within["low"], within["high"])
+        return f"a within-site {metric.name} of {score}"
+    return _overall(run, study, name)
+
+
+def _overall(run: Run, study: Study, name: str) -> str:
+    kind = "pooled" if is_pooled(study.fits) or is_withheld(study.fits).all() else "mean"
+    score = _with_interval(study.metric, *_own_score(run, study, name)[:3])
+    return f"a {kind} {study.metric.name} of {score}"
+
+
+def _against_chance(metric: Metric, low: float, high: float) -> str:
+    chance = f"{100 * (metric.chance or 0):g}{'%' if metric.scale == 100 else ''}"
+    if high < (metric.chance or 0):
+        return f"That interval is below chance, which is {chance}."
+    if low <= (metric.chance or 0):
+        return f"That interval includes chance, which is {chance}."
+    return f"Chance is {chance}."
 
 
 def _best(run: Run, study: Study, name: str) -> Iterator[str]:
     names, metric = contenders(study), study.metric
     if np.isnan(study.ranking[name]):
-        yield f"{metric.name} is undefined on these test parts, so no model is ranked by it."
+        why = "was not published for" if is_withheld(study.fits).all() else "is undefined on"
+        yield f"{metric.name} {why} these test parts, so no model is ranked by it."
         return
-    result, low = _own_score(run, study, name)
+    result, within = _result(run, study, name), _within_site(run, study, name)
     opening = f"Of {len(names)} models that read connectivity, the best was"
     if name != names[0]:
-        best, _ = _own_score(run, study, names[0])
-        yield f"{opening} the reference, {_spoken(names[0])}, with {best}."
+        yield f"{opening} the reference, {_spoken(names[0])}, with {_result(run, study, names[0])}."
         other = "Apart from the reference, the best" if len(names) > 2 else "The other"
         yield f"{other} was {_spoken(name)}, with {result}."
     elif len(names) > 1:
@@ -138,24 +199,66 @@ def _best(run: Run, study: Study, name: str) -> Iterator[str]:
         yield f"Only {_spoken(name)} learned in most of its fits. It had {result}."
     else:
         yield f"The model, {_spoken(name)}, had {result}."
-    if metric.chance is not None and low <= metric.chance:
-        yield "That interval includes chance, which is 50%."
+    if within and _site_predicts(study, within):
+        yield from _beside_the_site(run, study, name, within)
     elif metric.chance is not None:
-        yield "Chance is 50%."
-    elif len(mean := study.fits.loc[study.fits["model"] == "mean", study.task.headline]):
-        yield f"Always predicting the training mean gives {metric.text(mean.mean())}."
-    tests = study.with_names(run.permutations)
-    if len(tests := tests[tests["name"] == name]):
-        test = tests.iloc[-1]
+        yield _against_chance(metric, *_own_score(run, study, name)[1:3])
+    means = study.fits.loc[study.fits["model"] == "mean", "name"]
+    if len(means) and not np.isnan(error := study.ranking[means.iloc[0]]):
+        yield f"Always predicting the training mean gives {metric.text(error)}."
+    yield from _permutation_test(run, study, name)
+    if failed := (study.fits.loc[study.fits["name"] == name, "not_learned"] != "").sum():
+        yield f"The mean of {_spoken(name)} includes {counted(failed, 'fit')} that did not learn."
+    if (n_rivals := _n_rivals(study, name)) > 1:
+        yield (
+            f"The best of {n_rivals} is chosen on the test subjects, so its score is optimistic; "
+            "any interval or p-value here allows for that choice, by Bonferroni's method."
+        )
+    if within and not _site_predicts(study, within) and not np.isnan(within["within"]):
+        metric = METRICS[within["metric"]]
+        yield (
+            f"Over all the test predictions of {_spoken(name)} together, {metric.name} is "
+            f"{metric.with_unit(within['across'])}; between subjects of the same site it is "
+            f"{_with_interval(metric, within['within'], within['low'], within['high'])}."
+        )
+
+
+def _beside_the_site(run: Run, study: Study, name: str, within: dict[Any, Any]) -> Iterator[str]:
+    """Judge a within-site score, and say why it comes before the score across sites."""
+    metric = METRICS[within["metric"]]
+    if not np.isnan(within["within"]):
+        yield _against_chance(metric, within["low"], within["high"])
+    yield (
+        f"The sites differ in the outcome: the site alone gives an {metric.name} of "
+        f"{metric.with_unit(within['site_alone'])}. Models are ranked across sites, where "
+        f"recognising the site counts too; there {_spoken(name)} had {_overall(run, study, name)}."
+    )
+
+
+def _permutation_test(run: Run, study: Study, name: str) -> Iterator[str]:
+    tests, n_rivals = study.with_names(run.permutations), _n_rivals(study, name)
+    for test in tests[tests["name"] == name].tail(1).to_dict("records"):
         whose = " on seen and unseen sites together" if study.view == "ood" else ""
         yield (
             f"A permutation test of {_spoken(name)}{whose}, with "
-            f"{counted(test['permutations'], 'shuffle')} within site, gives p = {test['p']:.2g}."
+            f"{counted(test['permutations'], 'shuffle')} within site, gives "
+            f"p = {min(test['p'] * n_rivals, 1):.2g}."
         )
-    if failed := (study.fits.loc[study.fits["name"] == name, "not_learned"] != "").sum():
-        yield f"The mean of {_spoken(name)} includes {counted(failed, 'fit')} that did not learn."
-    if len(names) > 2:
-        yield "The best of several is chosen on the test subjects, so its score is optimistic."
+        if (needed := round(n_rivals / ALPHA) - 1) > test["permutations"]:
+            yield f"It takes at least {needed} shuffles to reach p ≤ {ALPHA}."
+
+
+def beats_chance(run: Run, study: Study, name: str) -> bool | None:
+    """Say whether the findings put a configuration above chance; None if they cannot tell."""
+    within = _within_site(run, study, name)
+    if within and _site_predicts(study, within):
+        low, metric = within["low"], within["metric"]
+    else:
+        own = study.with_names(own_scores(run, ALPHA / _n_rivals(study, name)))
+        metric = study.task.monitored
+        wanted = (own["name"] == name) & (own["metric"] == metric) & (own["subjects"] == study.view)
+        low = own.loc[wanted, "low"].max()
+    return None if pd.isna(low) else bool(low > (METRICS[metric].chance or 0))
 
 
 def _difference(study: Study, comparison: Any) -> str:
@@ -201,14 +304,3 @@ def _added_to_covariates(study: Study, compared: pd.DataFrame, name: str) -> Ite
 def _covariates_alone(comparison: Any) -> str:
     """Turn the name ``confounds (age, sex)`` into ``the covariates alone (age, sex)``."""
     return f"the covariates alone{comparison['second'].removeprefix('confounds')}"
-
-
-def _within_site(run: Run, study: Study, name: str) -> Iterator[str]:
-    rows = study.with_names(prediction_tables(run)["within_site"]).dropna(subset="within")
-    for row in rows[rows["name"] == name].to_dict("records"):
-        metric = METRICS[row["metric"]]
-        yield (
-            f"Over all the test predictions of {_spoken(name)} together, {metric.name} is "
-            f"{metric.with_unit(row['across'])}; between subjects of the same site it is "
-            f"{metric.with_unit(row['within'])}."
-        )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.evaluation.statistics import Estimate
+from edgequad_lib.evaluation.statistics import Estimate, bounded
 
 #: Stands for a score that is undefined, or a setting that does not apply.
 BLANK = "–"
@@ -140,6 +140,12 @@ class Metric:
     def gap(self, estimate: Estimate) -> str:
         """Write a difference between two scores, with its interval."""
         return interval(estimate, "+", self.scale, self.digits_for(*estimate[:3]))
+
+    def within_limits(self, estimate: Estimate) -> Estimate:
+        """Turn a score's symmetric interval into one that holds only values that it can take."""
+        if np.isfinite(self.greatest - self.least):
+            return bounded(estimate, self.least, self.greatest)
+        return self.clipped(estimate)
 
     def clipped(self, estimate: Estimate, difference: bool = False) -> Estimate:
         """Cut an interval back to the values that a score, or a difference of two, can take."""

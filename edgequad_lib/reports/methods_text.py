@@ -10,7 +10,7 @@ from edgequad_lib.evaluation.statistics import ALPHA
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.options import parse_options
-from edgequad_lib.reports.aggregates import prediction_tables, study_counts
+from edgequad_lib.reports.aggregates import prediction_tables, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
     atlas_names,
     has_option,
@@ -87,9 +87,9 @@ def _subjects(run: Run) -> Iterator[str]:
         kind = "simulated subjects" if largest["simulated"] else "subjects"
         sentence = f"We analysed {span(fits['n_subjects'])} {kind}"
         if len(counts) and not largest["target"]:
-            sizes = counts.groupby("label")["n"].sum()
+            sizes = sizes_by(counts, "label")
             sentence += f" ({listed(f'{n} {label}' for label, n in sizes.items())})"
-        if (n_sites := counts["site"].nunique()) > 1:
+        if (n_sites := len(sizes_by(counts, "site"))) > 1:
             sentence += f" from {n_sites} sites"
         yield f"{sentence}." if dataset == "simulated" else f"{sentence} of the dataset {dataset}."
         if largest["target"]:
@@ -307,6 +307,10 @@ def _statistics(run: Run, compared: bool) -> Iterator[str]:
             "splits. The p-values were two-sided, and were adjusted by Holm's (1979) method within "
             f"each family of comparisons; we required p ≤ {ALPHA}."
         )
+    if len(run.pooled) and (run.fits["target"] != "").any():
+        yield "We computed r and R² from the test predictions of all folds together."
+    if len(prediction_tables(run)["within_site"]):
+        yield "Within-site scores compared only test subjects of the same site and fit."
     if small := set(run.fits["held_out"]) - set(without_small_sites(run.fits)["held_out"]):
         yield (
             f"Intervals and tests leave out held-out sites of fewer than {SMALLEST_SITE} subjects "

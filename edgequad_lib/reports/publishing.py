@@ -1,6 +1,7 @@
 """Copying a run's tables, without any subject's data, to a folder that can be shared."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,9 +20,9 @@ from edgequad_lib.reports.aggregates import (
     published,
 )
 from edgequad_lib.reports.comparisons import compare
+from edgequad_lib.reports.concealing import Tables, concealed, without_splits
 from edgequad_lib.spreadsheets import to_csv
 
-Tables = dict[str, pd.DataFrame]
 #: For each table over several fits: what a group of its rows describes, and how much it rests on.
 _OVER_FITS = {
     "pooled": ([*CONFIGURATION, "seed"], "n"),
@@ -45,19 +46,30 @@ def _check_destination(run: Run, destination: Path) -> None:
     check_ours(destination, [f"{name}.csv" for name in _FIRST_COLUMNS], _is_published)
 
 
-def publish_tables(run: Run, destination: Path) -> None:
+def publish_tables(run: Run, destination: Path, public_labels: bool = False) -> list[str]:
     """Add a run's tables to those in ``destination``, which can then be read as a ``Run``.
 
     A fit takes the place of a published one with the same settings, seed and fold; other published
-    fits stay. Subjects appear only in ``splits.csv``, by id. ``comparisons.csv`` is made afresh
-    from all the fits. The tables that need predictions rest, for each configuration, on the fits
-    of one run: this one, unless an earlier one had more and is still current.
+    fits stay. ``comparisons.csv`` is made afresh from all the fits. The tables that need
+    predictions rest, for each configuration, on the fits of one run: this one, unless an earlier
+    one had more and is still current.
+
+    Unless ``public_labels`` is set, nothing is left in the folder from which a subject's label
+    follows, even of what was published before: see ``concealing.py``.
+
+    Returns
+    -------
+    list of str
+        What was left out for that reason, besides the splits.
     """
     destination = Path(destination)
     _check_destination(run, destination)
-    tables = _tables(run)
-    if (destination / "fits.csv").is_file():
-        tables = _merged(_tables(Run(destination)), tables)
+    sources = [Run(destination), run] if (destination / "fits.csv").is_file() else [run]
+    each = [_tables(one) if public_labels else without_splits(_tables(one)) for one in sources]
+    tables, omissions = reduce(_merged, each), list[str]()
+    if not public_labels:
+        tables, omissions = concealed(tables)
+        _remove_report(destination)
     fits = tables.pop("fits")
     scores = tables["scores"].drop(columns=["baseline", "split"])
     is_baseline = scores["fit_id"].isin(fits.loc[fits["baseline"], "fit_id"])
@@ -71,6 +83,15 @@ def publish_tables(run: Run, destination: Path) -> None:
     write_files(destination, files, _is_published)
     comparisons = to_csv(compare(Run(destination)).round(6))
     write_files(destination, {"comparisons.csv": comparisons}, _is_published)
+    return omissions
+
+
+def _remove_report(destination: Path) -> None:
+    """Remove a report of the published tables, which may show more than they will."""
+    from edgequad_lib.reports.report import earlier_files  # which imports matplotlib
+
+    if names := earlier_files(destination / "report"):
+        write_files(destination / "report", dict.fromkeys(names), lambda path: True)
 
 
 def _is_published(path: Path) -> bool:

@@ -116,7 +116,7 @@ class Report:
             contents[f"{stem}.pdf"] = figure.file("pdf")
         contents["report.html"] = _page(self, drawings)
         folder = self.run.out / "report"
-        earlier = _earlier_files(folder)
+        earlier = earlier_files(folder)
         # An earlier report's table would pass for a current one.
         write_files(folder, dict.fromkeys(earlier) | contents, lambda path: path.name in earlier)
         return folder / "report.html"
@@ -224,7 +224,7 @@ def _latex_item(item: Item, stems: dict[Canvas, str]) -> str:
     return "\n".join([r"\begin{table}[H]\centering\small", caption, body, r"\end{table}"])
 
 
-def _earlier_files(folder: Path) -> list[str]:
+def earlier_files(folder: Path) -> list[str]:
     """Name the files in a folder that belong to an earlier report."""
     page, present = folder / "report.html", [p for p in folder.glob("*") if p.is_file()]
     if not page.is_file() or b"<title>EdgeQuad report:" not in page.read_bytes():

@@ -13,11 +13,14 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.evaluation.statistics import (
+    ALPHA,
     Estimate,
     effective_share,
     resample_counts,
+    resampled_error,
     resampled_t,
 )
+from edgequad_lib.reports.formats import METRICS
 
 N_RESAMPLES = 200
 
@@ -44,13 +47,44 @@ def weighted_scores(
         if (n_classes := predictions.shape[1]) == 1:
             return _weighted_errors(targets, predictions[:, 0], counts / counts.sum(axis=0))
         scored = [1] if n_classes == 2 else range(n_classes)
-        aucs = [_weighted_auc(targets == k, predictions[:, k], counts) for k in scored]
+        aucs = [
+            np.divide(*_wins_and_pairs(targets == k, predictions[:, k], counts)) for k in scored
+        ]
         right = predictions.argmax(axis=1) == targets
         return {"auc": np.mean(aucs, axis=0), "accuracy": right @ counts / counts.sum(axis=0)}
 
 
-def _weighted_auc(positive: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Count the pairs in which the positive subject has the higher value; a tie counts half."""
+def weighted_within_site(
+    targets: np.ndarray, predictions: np.ndarray, counts: np.ndarray, sites: np.ndarray
+) -> np.ndarray:
+    """Return the within-site AUC, or r, of each resample. See :func:`weighted_scores`."""
+    parts = [(targets[h], predictions[h], counts[h]) for h in _rows_of_each(sites)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if (n_classes := predictions.shape[1]) == 1:
+            product, *squares = np.sum([_centred_sums(y, p[:, 0], n) for y, p, n in parts], axis=0)
+            return product / np.sqrt(np.prod(squares, axis=0))
+        aucs = [
+            np.divide(*np.sum([_wins_and_pairs(y == k, p[:, k], n) for y, p, n in parts], axis=0))
+            for k in ([1] if n_classes == 2 else range(n_classes))
+        ]
+        return np.mean(aucs, axis=0)
+
+
+def _rows_of_each(values: np.ndarray) -> Iterable[np.ndarray]:
+    return pd.Series(values).groupby(values).indices.values()
+
+
+def _centred_sums(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    """Return the sum of products, and the two sums of squares, about each resample's means."""
+    sizes = counts.sum(axis=0).clip(min=1)
+    a, b = (values[:, None] - values @ counts / sizes for values in (first, second))
+    return [(product * counts).sum(axis=0) for product in (a * b, a * a, b * b)]
+
+
+def _wins_and_pairs(
+    positive: np.ndarray, values: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count the pairs in which the positive subject is higher, and all pairs. A tie counts half."""
     negatives = np.flatnonzero(~positive)[np.argsort(values[~positive])]
     # Row k counts the draws of the k lowest negatives.
     lowest = np.zeros((len(negatives) + 1, counts.shape[1]))
@@ -59,7 +93,7 @@ def _weighted_auc(positive: np.ndarray, values: np.ndarray, counts: np.ndarray) 
     below_or_tied = np.searchsorted(values[negatives], values[positive], side="right")
     positives = counts[positive]
     wins = np.einsum("ij,ij->j", positives, lowest[below] + lowest[below_or_tied]) / 2
-    return wins / (positives.sum(axis=0) * lowest[-1])
+    return wins, positives.sum(axis=0) * lowest[-1]
 
 
 def _weighted_errors(
@@ -135,12 +169,22 @@ class Resamples:
                 numbers = {"by_fit": _text(values[:, 0], 6), "resampled": _text(means[1:], 4)}
                 yield {"metric": metric, **design, "score": round(means[0], 6), **numbers}
 
+    def within_site(
+        self, positions: np.ndarray, targets: np.ndarray, predictions: np.ndarray, sites: np.ndarray
+    ) -> dict[str, float]:
+        """Return the standard ``error`` of a within-site score, and the ``units`` behind it."""
+        scores = weighted_within_site(targets, predictions, self.counts[positions], sites)
+        weights = np.bincount(positions)
+        share = weights.sum() ** 2 / np.square(weights).sum() / len(self.ids)
+        error = resampled_error(scores[:1], scores[1:], share)
+        return {"error": error, "units": len(np.unique(self.groups[positions]))}
 
-def own_score(row: Any) -> Estimate:
+
+def own_score(row: Any, alpha: float = ALPHA) -> Estimate:
     """Estimate a configuration's mean test score, from its row of ``resamples.csv``."""
-    return resampled_t(
-        _numbers(row["by_fit"]), _numbers(row["resampled"]), row["share"], row["units"]
-    )
+    scores = _numbers(row["by_fit"]), _numbers(row["resampled"])
+    estimate = resampled_t(*scores, row["share"], row["units"], alpha)
+    return METRICS[row["metric"]].within_limits(estimate)
 
 
 def difference(first: Any, second: Any) -> Estimate:

@@ -10,12 +10,19 @@ from edgequad_lib.analysis.explain import explanation_of
 from edgequad_lib.analysis.style import Canvas
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
+from edgequad_lib.evaluation.statistics import holm
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports import figures
 from edgequad_lib.reports.aggregates import calibration_error, prediction_tables, study_counts
 from edgequad_lib.reports.comparisons import MOST_RIVALS, control_table, rank_table, share_table
 from edgequad_lib.reports.configurations import Study, data_line, reads_scans, studies
-from edgequad_lib.reports.findings import FEWEST_SPLITS, estimates_of, leading, reference_name
+from edgequad_lib.reports.findings import (
+    FEWEST_SPLITS,
+    beats_chance,
+    estimates_of,
+    leading,
+    reference_name,
+)
 from edgequad_lib.reports.formats import (
     BLANK,
     METRICS,
@@ -117,8 +124,11 @@ def _subjects(run: Run, fits: pd.DataFrame) -> Iterator[Item]:
     """Describe the largest cohort of a dataset: who was left out, and who is in."""
     data, largest = data_line(fits), fits.loc[fits["n_subjects"].idxmax()]
     if not run.has_fits:
-        if len(counts := study_counts(run, fits).replace({"label": {"": "subjects"}})):
-            cells = counts.pivot_table("n", "site", "label", "sum", fill_value=0)
+        if len(counts := study_counts(run, fits)):
+            counts = counts.replace({"label": {"": "subjects"}, "site": {"": "all sites"}})
+            absent = BLANK if (counts["site"] == "all sites").any() else "0"
+            cells = counts.pivot_table("n", "site", "label", "sum")
+            cells = cells.map(lambda n: absent if pd.isna(n) else f"{n:.0f}")
             cells = cells.rename_axis(columns=None).reset_index(allow_duplicates=True)
             yield Item(Table(cells, f"{data}. Subjects by site."), "subjects")
         return
@@ -250,7 +260,11 @@ def _permutations(run: Run, study: Study) -> Iterator[Item]:
             "Such a model can still learn how the sites differ, so its score may be better than "
             "a guess. p is the share of refits that did as well as the true targets."
         )
-        yield Item(Table(pd.DataFrame(rows), text), "permutations")
+        cells = pd.DataFrame(rows)
+        if len(cells) > 1:
+            cells["Holm p"] = [f"{p:.2g}" for p in holm(tests["p"])]
+            text += " Holm p allows for the number of rows; quote it if you pick among them."
+        yield Item(Table(cells, text), "permutations")
 
 
 def _learning_curve(run: Run, study: Study) -> Iterator[Item]:
@@ -298,6 +312,8 @@ def _connections(run: Run, study: Study) -> Iterator[Item]:
         f"{listed(edges['towards'], 'or')}. Weights are mean ± standard deviation over fits, and "
         f"the last columns count fits. {explanation.caption()}"
     )
+    if beats_chance(run, study, best) is False:
+        text = f"These are no findings, as {best} was not detectably better than chance. {text}"
     yield Item(Table(cells, text), "edges", explanation.edges.round(7))
     for name, figure in explanation.figures().items():
         if not name.startswith("edges"):  # the table says as much

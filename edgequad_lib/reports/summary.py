@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.evaluation.statistics import Estimate
+from edgequad_lib.evaluation.statistics import ALPHA, Estimate, t_estimate
 from edgequad_lib.evaluation.task import NOT_LEARNED
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables, study_counts
+from edgequad_lib.reports.aggregates import prediction_tables, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
     SITE_VIEWS,
     Study,
@@ -19,8 +19,12 @@ from edgequad_lib.reports.configurations import (
     distinct,
     fit_scores,
     in_view,
+    is_pooled,
+    is_withheld,
     model_name,
     named,
+    pooled_metrics,
+    pooled_scores,
     reads_scans,
     split_line,
     task_of_fits,
@@ -31,28 +35,42 @@ from edgequad_lib.reports.formats import BLANK, METRICS, counted, listed
 from edgequad_lib.reports.resamples import own_score
 
 _SHOWN = ("auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "mae", "r", "r2")
-_POOLED = ("auc", "accuracy", "mae", "r")
+#: The scores that have a further column, by its prefix. With folds, r is pooled in its own column.
+_FURTHER = {"pooled": ("auc", "accuracy", "mae"), "within-site": ("auc", "r")}
 _KEY = list(CONFIGURATION)
 
 
-def own_scores(run: Run) -> pd.DataFrame:
+def own_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
     """Return each configuration's mean test scores with their 95% intervals, from ``resamples``.
 
     The columns are the settings, then ``subjects, metric, score, low, high``.
     """
     table = prediction_tables(run)["resamples"]
-    estimates = [METRICS[r["metric"]].clipped(own_score(r)) for r in table.to_dict("records")]
+    estimates = [own_score(row, alpha) for row in table.to_dict("records")]
     limits = pd.DataFrame(estimates, table.index, Estimate._fields)[["low", "high"]]
     return table[[*_KEY, "subjects", "metric", "score"]].join(limits)
+
+
+def within_site_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
+    """Return the table ``within_site``, with the limits ``low`` and ``high`` of ``within``."""
+    table = prediction_tables(run)["within_site"]
+    estimates = [
+        METRICS[row["metric"]].within_limits(
+            t_estimate(row["within"], row["error"], row["units"], alpha)
+        )
+        for row in table.to_dict("records")
+    ]
+    return table.join(pd.DataFrame(estimates, table.index, Estimate._fields)[["low", "high"]])
 
 
 def summary_numbers(run: Run) -> pd.DataFrame:
     """Return a row of numbers for each configuration and kind of test subject; scores as fractions.
 
     After the settings come ``subjects`` (a key of ``VIEWS``), ``fits`` and ``not_learned``, which
-    count fits. Each metric has its mean over fits and ``<metric>_sd``. Where they exist, there are
-    also the 95% limits ``<metric>_low`` and ``<metric>_high``, ``pooled_<metric>`` for a seed's
-    folds taken together, ``within_site_<metric>``, and ``permutation_p``.
+    count fits. Each metric has its mean over fits and ``<metric>_sd``; those of ``pooled_metrics``
+    are over seeds instead. Where they exist, there are also ``pooled_<metric>`` for a seed's folds
+    taken together, ``within_site_<metric>``, the 95% limits ``_low`` and ``_high`` of that and of
+    the metric itself, and ``permutation_p``.
     """
     own, tables = own_scores(run), []
     for view in SITE_VIEWS:
@@ -65,18 +83,30 @@ def summary_numbers(run: Run) -> pd.DataFrame:
             not_learned=("not_learned", lambda reasons: (reasons != "").sum()),
         )
         table.insert(0, "subjects", view)
-        parts = [_mean_and_sd(fits, metrics)]
+        pooled = pooled_scores(run, view)
+        parts = [_main_scores(fits, pooled, metrics)]
         for name, rows in own[own["subjects"] == view].groupby("metric"):
             parts.append(rows.set_index(_KEY)[["low", "high"]].add_prefix(f"{name}_"))
-        if len(pooled := in_view(run.pooled, view)):
+        if len(pooled):
             parts.append(_mean_and_sd(pooled, metrics).add_prefix("pooled_"))
         if view == "test":
-            for name, rows in prediction_tables(run)["within_site"].groupby("metric"):
-                parts.append(rows.set_index(_KEY)["within"].to_frame(f"within_site_{name}"))
+            for name, rows in within_site_scores(run).groupby("metric"):
+                columns = rows.set_index(_KEY)[["within", "low", "high"]]
+                names = [f"within_site_{name}{ending}" for ending in ("", "_low", "_high")]
+                parts.append(columns.set_axis(names, axis=1))
             tests = run.permutations.drop_duplicates(_KEY, keep="last")
             parts.append(tests.set_index(_KEY)["p"].to_frame("permutation_p"))
         tables.append(pd.concat([table, *(p.reindex(table.index) for p in parts)], axis=1))
     return pd.concat(tables).dropna(axis=1, how="all").reset_index()
+
+
+def _main_scores(fits: pd.DataFrame, pooled: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """Return the means over fits, with pooled scores in the place of those that would mislead."""
+    table = _mean_and_sd(fits, metrics)
+    together = _mean_and_sd(pooled.reindex(columns=[*_KEY, *metrics]), metrics).reindex(table.index)
+    names = [pooled_metrics(rows) for _, rows in fits.groupby(_KEY, sort=False)]
+    replaced = [[column.removesuffix("_sd") in one for column in table] for one in names]
+    return table.mask(np.array(replaced), together.astype(float))
 
 
 def _mean_and_sd(scores: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
@@ -125,9 +155,12 @@ def _columns(fits: pd.DataFrame, numbers: pd.DataFrame) -> list[str]:
         columns.append(METRICS[name].name)
         if any(name == task.headline for task in tasks) and _any(numbers, f"{name}_low"):
             columns.append(f"{METRICS[name].name} interval")
-    for prefix in ("pooled", "within-site"):
-        found = [name for name in _POOLED if _any(numbers, f"{prefix}_{name}".replace("-", "_"))]
-        columns += [f"{prefix} {METRICS[name].name}" for name in found]
+    for prefix, names in _FURTHER.items():
+        for name in names:
+            column, heading = f"{prefix}_{name}".replace("-", "_"), f"{prefix} {METRICS[name].name}"
+            columns += [heading] if _any(numbers, column) else []
+            columns += [f"{prefix} interval"] if _any(numbers, f"{column}_low") else []
+    columns = list(dict.fromkeys(columns))
     return [*columns, "permutation p"] if _any(numbers, "permutation_p") else columns
 
 
@@ -153,6 +186,8 @@ def _cells(row: dict[Any, Any]) -> dict[str, str]:
             f"pooled {metric.name}": metric.mean_sd(value(pooled), value(f"{pooled}_sd")),
             f"within-site {metric.name}": metric.text(value(f"within_site_{name}")),
         }
+        if not np.isnan(low := value(f"within_site_{name}_low")):
+            cells["within-site interval"] = metric.limits(low, value(f"within_site_{name}_high"))
     return cells
 
 
@@ -160,7 +195,7 @@ def _chance(run: Run, dataset: object) -> dict[str, str]:
     """Score a rule that reads nothing: it always names the largest class."""
     fits = run.fits[run.fits["dataset"] == dataset]
     chance = {"AUC": "50.0", "balanced accuracy": f"{100 / fits['n_classes'].iloc[0]:.1f}"}
-    if len(sizes := study_counts(run, fits).groupby("label")["n"].sum()):
+    if len(sizes := sizes_by(study_counts(run, fits), "label")):
         chance["accuracy"] = f"{100 * sizes.max() / sizes.sum():.1f}"
     pooled = {f"pooled {name}": value for name, value in chance.items()}
     return chance | pooled | {"within-site AUC": chance["AUC"]}
@@ -194,7 +229,9 @@ def caption(run: Run, study: Study | None = None) -> str:
         sentences.append(f"Sensitivity refers to {listed(positive, 'or')}.")
     if (fits["n_classes"] > 2).any():
         sentences.append("With more than two classes, scores are means over classes.")
-    if len(classified) and (undefined := classified["auc"].isna().sum()):
+    if is_withheld(fits).any():
+        sentences.append("Scores of single folds were not published, as they could reveal labels.")
+    elif len(classified) and not is_pooled(fits) and (undefined := classified["auc"].isna().sum()):
         sentences.append(
             f"AUC is undefined in {undefined} of {len(classified)} fits, whose test part lacks a "
             "class; means leave those out."
@@ -218,6 +255,10 @@ def _column_notes(run: Run, fits: pd.DataFrame) -> list[str]:
         )
     if len(settings.merge(run.pooled)):
         notes.append("Pooled scores take all of a seed's folds together; their ± is over seeds.")
+        if is_pooled(fits):
+            notes.append("The folds are too small to score, so every column is pooled.")
+        elif (fits["target"] != "").any():
+            notes.append("With folds, r and R² are always pooled.")
     if len(settings.merge(tables["within_site"])):
         notes.append(
             "A within-site score compares only subjects of the same site, so knowing the site "
@@ -246,6 +287,8 @@ def cautions(run: Run) -> list[str]:
         names = list(rows["name"].unique())
         which = "; ".join(names) if len(names) <= 4 else counted(len(names), "configuration")
         advice = NOT_LEARNED.get(str(reason), "")
+        if ((rows["model"] == "cpm") & (rows["target"] != "")).any():
+            advice = f"CPM selected no edge. {advice}"
         sentences.append(
             f"{counted(len(rows), 'fit')} did not learn ({which}). Such a fit is marked because "
             f"{reason}. {advice}".rstrip()

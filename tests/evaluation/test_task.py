@@ -65,12 +65,13 @@ def test_many_fits_are_scored_as_each_alone(task):
     np.testing.assert_allclose(task.headline_of_many(targets, outputs), alone)
 
 
-def test_within_site_auc_weighs_each_site_that_has_both_classes_by_its_size():
+def test_within_site_auc_weighs_each_site_by_its_pairs():
     labels, raw = drawn(TWO, 2, 60)
     p, sites = softmax(raw, axis=1), np.repeat([0, 1, 2], [40, 15, 5])
     labels[sites == 2] = 0
     aucs = [roc_auc_score(labels[sites == site], p[sites == site, 1]) for site in (0, 1)]
-    assert TWO.within_site(labels, p, sites) == pytest.approx(np.average(aucs, weights=[40, 15]))
+    pairs = [np.bincount(labels[sites == site]).prod() for site in (0, 1)]
+    assert TWO.within_site(labels, p, sites) == pytest.approx(np.average(aucs, weights=pairs))
 
 
 def test_knowing_the_site_alone_gives_no_correlation_within_sites():

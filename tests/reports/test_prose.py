@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from edgequad_lib import connectivity
 from edgequad_lib.reports.comparisons import compare
@@ -14,6 +14,7 @@ from edgequad_lib.reports.configurations import studies
 from edgequad_lib.reports.findings import findings
 from edgequad_lib.reports.methods_text import methods_paragraph
 from edgequad_lib.reports.subjects import demographics
+from edgequad_lib.reports.summary import summary_numbers
 from tests.reports.fitted import fit, random_run, regression_run, site_run, weak_cohort
 from tests.reports.logged import TANGENT, fits_of, near, write_logs
 
@@ -72,6 +73,47 @@ def test_what_the_scans_add_is_measured_against_the_same_covariates():
     gain = errors["ridge", "with_covariates=true"] - errors["confounds", ""]
     said = re.search(r"together differs from the covariates alone by (\S+)", opening(run))[1]
     assert float(said.replace("−", "-")) == pytest.approx(gain, abs=0.01)
+
+
+def cohort_with(labels, scans):
+    """Give a small cohort other labels, and add one wave to half the regions of some ``scans``."""
+    cohort = weak_cohort(n_subjects=len(labels), n_sites=2, n_classes=1)
+    wave = np.sin(np.arange(60) / 2)[:, None] * (np.arange(12) < 6)
+    series = tuple(x + 2 * on * wave[: len(x)] for x, on in zip(cohort.series, scans, strict=True))
+    subjects = cohort.subjects.assign(label=np.where(labels, "patient", "control"))
+    views = (replace(cohort.scans, series=series),)
+    return replace(cohort, subjects=subjects, views=views, classes=("control", "patient"))
+
+
+def test_where_the_site_predicts_the_outcome_the_score_within_sites_comes_first(tmp_path):
+    site = np.arange(120) >= 60
+    cohort = cohort_with(site ^ (np.arange(120) % 6 == 0), scans=site)
+    run = fit(tmp_path, cohort, model="logistic", protocol="kfold", folds=3, baselines=False)
+    text = opening(run)
+    first = re.search(r"had a within-site AUC of (\S+)% \(95% interval (\S+) to (\S+)\)", text)
+    assert float(first[2]) < 50 < float(first[3]) and "includes chance" in text
+    assert "the site alone gives an AUC of 83.3%" in text
+    assert float(re.search(r"a mean AUC of (\S+)%", text[first.end() :])[1]) > 70
+    assert "within-site" not in opening(random_run())
+
+
+def test_an_interval_below_chance_is_said_to_be(tmp_path):
+    labels, site = np.arange(80) % 2 == 1, np.arange(80) >= 40
+    cohort = cohort_with(labels, scans=0.2 * (labels ^ site))  # the sites disagree on the effect
+    run = fit(tmp_path, cohort, model="logistic", protocol="leave-site-out", baselines=False)
+    assert "That interval is below chance" in opening(run)
+
+
+def test_the_best_of_several_has_an_interval_and_a_p_value_that_allow_for_the_choice(tmp_path):
+    grid = {"options": {"alpha": [0.1, 1, 10]}, "permutations": 39, "baselines": False}
+    cohort = cohort_with(np.arange(60) % 2 == 1, scans=0.2 * (np.arange(60) % 2))
+    run = fit(tmp_path, cohort, model="ridge", protocol="kfold", folds=3, **grid)
+    best, text = summary_numbers(run).nlargest(1, "auc").iloc[0], opening(run)
+    assert f"p = {3 * best['permutation_p']:.2g}." in text and "at least 59 shuffles" in text
+    low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", text).groups())
+    logits = np.diff(special.logit([[low / 100, high / 100], [best["auc_low"], best["auc_high"]]]))
+    wider = stats.t.isf(0.025 / 3, 59) / stats.t.isf(0.025, 59)
+    assert logits[0] / logits[1] == pytest.approx(wider, rel=0.02)
 
 
 def test_the_methods_say_what_was_run():

@@ -24,9 +24,9 @@ def contents(folder):
     return {path.name: path.read_text("utf-8") for path in folder.iterdir()}
 
 
-def test_a_published_run_reads_the_same_and_has_subjects_only_in_its_splits(tmp_path):
+def test_with_public_labels_a_run_reads_the_same_and_has_subjects_only_in_its_splits(tmp_path):
     run = site_run()
-    publish_tables(run, tmp_path)
+    publish_tables(run, tmp_path, public_labels=True)
     lines = [sorted(summary_text(one).splitlines()) for one in (run, Run(tmp_path))]
     assert lines[0] == lines[1]
     first = contents(tmp_path)
@@ -36,7 +36,7 @@ def test_a_published_run_reads_the_same_and_has_subjects_only_in_its_splits(tmp_
         ids = splits.loc[(one.split, "test-ood"), "subject_ids"].split()
         tested = run.split(one.fit_id).query("part == 'test-ood'")["subject_id"]
         assert list(map(unquote, ids)) == list(tested)
-    publish_tables(run, tmp_path)
+    publish_tables(run, tmp_path, public_labels=True)
     assert contents(tmp_path) == first
 
 
@@ -48,7 +48,7 @@ def test_a_grid_can_be_filled_in_parts(tmp_path):
     assert counts == {"confounds": 3, "logistic": 6, "readout": 3, "svm": 2}
     compared = pd.read_csv(published / "comparisons.csv")
     assert ((compared["first"].str[:7] == "readout") & (compared["second"] == "svm")).any()
-    bins = pd.read_csv(published / "calibration.csv").query("model == 'confounds'")
+    bins = pd.read_csv(published / "calibration.csv").query("connectivity == 'tangent'")
     assert bins["n"].sum() == 3 * 12  # the later run's two fits do not displace these three
 
 
@@ -130,7 +130,7 @@ def test_runs_without_their_weights_that_are_published_apart_are_paired_as_in_on
         alone = fit(tmp_path / model, weak_cohort(), model=model, **TWO_SEEDS)
         for path in alone.out.glob("fits/*/predictor.*"):
             path.unlink()
-        publish_tables(Run(alone.out), tmp_path / "published")
+        publish_tables(Run(alone.out), tmp_path / "published", public_labels=True)
     estimates = []
     for run in (together, Run(tmp_path / "published")):
         rows = prediction_tables(run)["resamples"].query("metric == 'auc'").set_index("model")

@@ -5,7 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from edgequad_lib.reports.resamples import Resamples, difference, own_score, weighted_scores
+from edgequad_lib.evaluation.metrics import within_site_auc, within_site_r
+from edgequad_lib.reports.resamples import (
+    Resamples,
+    difference,
+    own_score,
+    weighted_scores,
+    weighted_within_site,
+)
 
 seeds = st.integers(0, 2**31)
 
@@ -59,6 +66,29 @@ def test_weighted_scores_of_a_regression_are_those_of_the_repeated_subjects(seed
     assert np.concatenate(list(ours.values())) == pytest.approx(theirs)
 
 
+@settings(max_examples=15)
+@given(seeds, st.integers(1, 3))
+def test_a_weighted_within_site_score_is_that_of_the_repeated_subjects(seed, n_outputs):
+    rng = np.random.default_rng(seed)
+    counts, sites, outputs = (
+        rng.poisson(2.0, 60),
+        rng.integers(0, 4, 60),
+        rng.random((60, n_outputs)),
+    )
+    targets = rng.normal(size=60) + sites if n_outputs == 1 else rng.integers(0, n_outputs, 60)
+    y, p, site = (values.repeat(counts, axis=0) for values in (targets, outputs, sites))
+    expected = within_site_r(y, p[:, 0], site) if n_outputs == 1 else within_site_auc(y, p, site)
+    assert weighted_within_site(targets, outputs, counts[:, None], sites) == pytest.approx(
+        [expected]
+    )
+
+
+def test_an_interval_near_100_is_not_cut_there_but_reaches_further_down():
+    subjects = cohort(30)
+    estimate = own_score(auc_row(subjects, noisy(subjects, 0, 1.7)))
+    assert estimate.high < 1 < 2 * estimate.mean - estimate.low
+
+
 def test_a_constant_prediction_has_no_correlation():
     scores = weighted_scores(np.arange(7.0), np.full((7, 1), 0.1), np.ones((7, 1)))
     assert np.isnan(scores["r"]) and np.isfinite(scores["mae"])
@@ -80,7 +110,7 @@ def test_the_interval_of_an_auc_has_delongs_variance_doubled_for_the_training_su
     delong = wins.mean(axis=0).var(ddof=1) / 200 + wins.mean(axis=1).var(ddof=1) / 200
     estimate = own_score(auc_row(subjects, values))
     assert estimate.mean == pytest.approx(wins.mean(), abs=1e-6)
-    assert estimate.high - estimate.mean == pytest.approx(1.96 * np.sqrt(2 * delong), rel=0.1)
+    assert (estimate.high - estimate.low) / 2 == pytest.approx(1.96 * np.sqrt(2 * delong), rel=0.1)
 
 
 def test_pairing_finds_a_gap_that_lies_within_each_models_own_interval():
@@ -113,4 +143,4 @@ def test_fits_that_disagree_more_than_their_subjects_explain_widen_the_interval(
     steady = noisy(subjects, 0, 3)
     erratic = np.where(np.arange(200) < 100, steady, -steady)
     assert own_score(auc_row(subjects, steady, halves)).low > 0.9
-    assert own_score(auc_row(subjects, erratic, halves)).low < 0
+    assert own_score(auc_row(subjects, erratic, halves)).low < 0.05

@@ -1,14 +1,17 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import LeaveOneOut
 
+from edgequad_lib import InputError
+from edgequad_lib.analysis.explain import explain
 from edgequad_lib.evaluation.task import NOT_LEARNED
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.store import Store
@@ -104,7 +107,36 @@ def test_folds_keep_sensitivity_and_specificity():
 def test_leave_one_out_has_an_interval_around_its_pooled_score(tmp_path):
     settings = {"model": "logistic", "protocol": LeaveOneOut(), "baselines": False}
     row = summary_numbers(fit(tmp_path, weak_cohort(n_subjects=16), **settings)).iloc[0]
-    assert "auc" not in row and row["auc_low"] < row["pooled_auc"] <= row["auc_high"]
+    assert row["auc_low"] < row["auc"] == row["pooled_auc"] <= row["auc_high"]
+
+
+def age_by_folds(out, n_subjects, **settings):
+    cohort = replace(weak_cohort(n_subjects=n_subjects, n_sites=1), target_column="age", classes=())
+    return fit(out, cohort, protocol="kfold", baselines=False, **settings)
+
+
+@pytest.mark.parametrize("n_subjects", [12, 24])
+def test_r_and_r2_are_those_of_all_folds_together(n_subjects, tmp_path):
+    run = age_by_folds(tmp_path, n_subjects, model="ridge", options="alpha=1", folds=6)
+    truth, predicted = pd.concat(predictions_of(run, "ridge"))[
+        ["target", "prediction"]
+    ].T.to_numpy()
+    expected = [np.corrcoef(truth, predicted)[0, 1], r2_score(truth, predicted)]
+    assert summary_numbers(run).loc[0, ["r", "r2"]].tolist() == pytest.approx(expected)
+    resampled = prediction_tables(run)["resamples"].set_index("metric")["score"]
+    assert resampled[["r", "r2"]].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_model_that_read_nothing_has_no_r_and_no_explanation(tmp_path):
+    grids = [{"model": "mean"}, {"model": "cpm", "options": "threshold=1e-9"}]
+    run = age_by_folds(tmp_path, 12, folds=4, grids=grids)
+    assert pd.read_csv(tmp_path / "pooled.csv").query("model == 'mean'")["r"].isna().all()
+    run.fits.loc[run.fits["model"] == "cpm", "not_learned"] = "it predicts one value for everybody"
+    assert not {"r", "pooled_r", "r_low"} & set(summary_numbers(run))
+    assert "CPM selected no edge" in caption(run)
+    run.fits["not_learned"] = ""  # as an earlier version stored it
+    with pytest.raises(InputError, match="selected no edge"):
+        explain(run, model="cpm")
 
 
 def test_fits_that_did_not_learn_are_counted_with_what_to_try(tmp_path):
