@@ -20,7 +20,15 @@ from edgequad_lib.memory import out_of_memory
 from edgequad_lib.options import convert
 
 _SUBJECTS = ("dataset", "participants", "id_column", "site_column", "data_options")
-_NEW_SUBJECTS = (*_SUBJECTS, "label_column", "target_column", "group_column", "include", "classes")
+_NEW_SUBJECTS = (
+    *_SUBJECTS,
+    "label_column",
+    "target_column",
+    "group_column",
+    "column_types",
+    "include",
+    "classes",
+)
 _PICKING = (
     "model",
     "atlas",
@@ -118,6 +126,8 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         "classes": "translates their labels into the model's classes: control=HC,patient=PD",
         "group_column": "the column of persons or families, who are resampled together",
         "match_ids": "whether a training subject's id marks a subject as in_training (true)",
+        "same_sites": "whether sites that are only numbered are those of training: true or false",
+        "check_order": "whether regions that seem to be in another order are refused (true)",
         "out": "the CSV of predictions to write; by default the table is printed",
         "scores": "a CSV to write the scores to, if the subjects have labels",
         **picking,
@@ -203,6 +213,8 @@ def _predict(
     out: str | None = None,
     scores: str | None = None,
     match_ids: str = "true",
+    same_sites: str | None = None,
+    check_order: str = "true",
     **settings: Any,
 ) -> None:
     """Apply a run's stored fits to new subjects, and score them if they have labels.
@@ -223,7 +235,13 @@ def _predict(
     _check_file(out, f"subject_id,{columns}(,(label|target),in_training)?")
     _check_file(scores, _SCORES_HEADER)
     cohort = model.load(**loading)
-    table = model.predict(cohort, match_ids=convert("match_ids", match_ids, bool))
+    by_id = convert("match_ids", match_ids, bool)
+    table = model.predict(
+        cohort,
+        match_ids=by_id,
+        same_sites=None if same_sites is None else convert("same_sites", same_sites, bool),
+        check_order=convert("check_order", check_order, bool),
+    )
     for subject, reason in cohort.excluded.items():
         print(f"Left out {subject}: {reason}", file=sys.stderr)
     if out is None:
@@ -246,7 +264,8 @@ def _predict(
         write_atomically(Path(scores), to_csv(scored))
     print(
         f"\nScores with 95% intervals. In training, and so left out: {table['in_training'].sum()} "
-        f"of {len(table)} subjects.\n{scored.round(3).to_string(index=False, na_rep='–')}",
+        f"of {len(table)} subjects.\n{textwrap.fill(model.looked_for(match_ids=by_id), 100)}\n"
+        f"{scored.round(3).to_string(index=False, na_rep='–')}",
         file=sys.stdout if out else sys.stderr,
     )
 

@@ -36,7 +36,8 @@ participants = None  # the table of subjects, if it is not beside the data
 id_column = None  # its column of ids
 label_column = None  # its column of labels
 site_column = None  # its column of sites
-group_column = None  # its column of persons or families, who are never divided
+group_column = None  # its column of persons or families, who are found unasked; or "none"
+column_types = None  # overrules how columns are read: "scanner=category"
 target_column = None  # a column of numbers to predict instead of labels
 include = None  # conditions that subjects must meet; see the guide to subjects
 classes = None  # names and merges labels; see the guide to your own data
@@ -269,8 +270,12 @@ if external is None:
     print("No other cohort was given.")
 else:
     fitted = eq.load_model(report.run.out, **scores.iloc[0][list(CONFIGURATION)])
-    others = fitted.load(external, **external_settings)
-    predictions = fitted.predict(others, match_ids=external != "simulated")
+    loading = dict(external_settings)
+    checks = {name: loading.pop(name) for name in ("same_sites", "check_order") if name in loading}
+    if external == "simulated":  # the same scanners, and other people under the same ids
+        checks |= {"same_sites": True, "match_ids": False}
+    others = fitted.load(external, **loading)
+    predictions = fitted.predict(others, **checks)
     folder = report.run.out / "external"
     write_files(folder, {"predictions.csv": to_csv(predictions), "scores.csv": None})
     print(f"{others.name}: predicted {len(others)} subjects.")
@@ -278,6 +283,7 @@ else:
         scored = fitted.score(predictions, others.groups)
         write_files(folder, {"scores.csv": to_csv(scored)})
         print(f"In training, and so left out: {predictions['in_training'].sum()}.")
+        print(fitted.looked_for(match_ids=external != "simulated"))
         print(scored.round(2).to_string(index=False, na_rep="–"))
 
 # %% [markdown]

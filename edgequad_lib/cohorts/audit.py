@@ -7,25 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.cohort import SAME_SCAN, Cohort, Tie
 from edgequad_lib.cohorts.columns import as_numbers
 from edgequad_lib.cohorts.confounding import Finding, check_flat_regions, check_motion, check_sites
-from edgequad_lib.cohorts.duplicates import (
-    Fingerprints,
-    duplicate_scans,
-    ids_of_one_person,
-    person_columns,
-    standardised_rows,
-)
-from edgequad_lib.connectomes.measures import pearson
-from edgequad_lib.connectomes.scans import Scans
+from edgequad_lib.cohorts.fingerprints import FEWEST_REGIONS, correlations, standardised_rows
+from edgequad_lib.cohorts.gaps import gaps_of
+from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.errors import some
 
 #: Below this mean correlation between subjects' edges, regions are said not to correspond.
 LEAST_AGREEMENT = 0.05
 _WIDTH = 84
-_MOST_REGIONS = 120  # scans are compared on this many regions, evenly spread
-_FEWEST_REGIONS = 5
 _SHORT_MINUTES = 4
 _MOST_DETAILS = 20
 _SHORT_LIST = 5  # the short form shows this many of the things that were not used
@@ -103,6 +95,7 @@ class Audit:
             flat_regions[tuple(ids)].append(region)
         listings = {
             "Excluded": _by_reason(self.cohort, in_detail=True),
+            "Columns": _columns(self.cohort),
             "Flat regions": {", ".join(names): list(ids) for ids, names in flat_regions.items()},
             "More duplicates": {ids[0]: list(ids[1:]) for ids in self.duplicates[_SHORT_LIST:]},
         }
@@ -117,13 +110,13 @@ class Audit:
 def audit(cohort: Cohort) -> Audit:
     """Describe a cohort, and look for what could mislead a comparison on it."""
     counts = _counts(cohort)
-    fingerprints = {
-        view.atlas: Fingerprints(_correlations(view))
+    agreement = {
+        view.atlas: _agreement(upper_triangle(correlations(view)))
         for view in cohort.views
-        if len(view.regions) >= _FEWEST_REGIONS and len(cohort) > 1
+        if len(view.regions) >= FEWEST_REGIONS and len(cohort) > 1
     }
-    agreement = {atlas: _agreement(prints.edges) for atlas, prints in fingerprints.items()}
-    duplicates = duplicate_scans(cohort, fingerprints.values())
+    duplicates = [ids for tie in cohort.ties if tie.cause == SAME_SCAN for ids in tie.sets]
+    duplicates = [ids for ids in duplicates if set(ids) <= set(cohort.subjects.index)]
 
     findings = (
         {"Target": _target(cohort)}
@@ -131,7 +124,7 @@ def audit(cohort: Cohort) -> Audit:
         else {"Classes": _classes(cohort, counts)}
     )
     findings["Sites"] = check_sites(cohort, counts)
-    if cohort.group_column:
+    if cohort.groups is not None or (cohort.ties and not cohort.keeps_ties):
         findings["Groups"] = _groups(cohort)
     findings["Scans"] = _lengths(cohort)
     if "motion" in cohort.subjects and cohort.subjects["motion"].notna().any():
@@ -141,7 +134,6 @@ def audit(cohort: Cohort) -> Audit:
 
     warnings = [text[0].upper() + text[1:] for text in cohort.warnings]
     warnings += [warning for finding in findings.values() for warning in finding.warnings]
-    warnings += _repeated_persons(cohort, next(iter(fingerprints.values()), None))
     facts = {title: finding.fact for title, finding in findings.items()}
     return Audit(cohort, facts, warnings, duplicates, agreement, counts, _flat_regions(cohort))
 
@@ -166,6 +158,15 @@ def _by_reason(cohort: Cohort, *, in_detail: bool) -> dict[str, list[str]]:
         detailed = in_detail and n_details[causes[reason]] <= _MOST_DETAILS
         groups[reason if detailed else causes[reason]].append(subject)
     return dict(groups)
+
+
+def _columns(cohort: Cohort) -> dict[str, list[str]]:
+    """Say how each column was read, and which no model may see."""
+    return {
+        name: [f"{how}{'; repeats the outcome' * (name in cohort.outcome_copies)}"]
+        for name, how in cohort.column_types.items()
+        if name != "label"
+    }
 
 
 def _counts(cohort: Cohort) -> pd.DataFrame:
@@ -193,25 +194,26 @@ def _target(cohort: Cohort) -> Finding:
     warnings = []
     if targets.nunique() == 2:
         warnings.append(f"{name} has two values only. If they are classes, use label_column.")
-    low, high = targets.quantile([0.1, 0.9])
-    far = targets[(targets - targets.median()).abs() > 5 * (high - low)]
-    if len(far) and high > low:
-        listed = some((f"{value:g} ({subject})" for subject, value in far.items()), 4)
-        warnings.append(
-            f"Values of {name} far from the rest may be typing errors or codes for a missing "
-            f"value: {listed}. Correct them, or leave them out with include."
-        )
     return Finding(fact, warnings)
 
 
 def _groups(cohort: Cohort) -> Finding:
+    if cohort.groups is None:
+        warning = (
+            f"group_column=none lets splits divide rows that belong together: "
+            f"{'; '.join(map(_described, cohort.ties))}. That can make the scores too high."
+        )
+        return Finding("none, as asked", [warning])
     sites = cohort.subjects["site"].groupby(cohort.groups)
     sizes = sites.size()
-    fact = f"{len(sizes)} by {cohort.group_column}, of {_spread(sizes, 'g')} rows, kept whole"
+    causes = [cohort.group_column] if cohort.group_column else []
+    causes += map(_described, cohort.kept_ties)
+    fact = f"{len(sizes)} by {'; '.join(causes)}, of {_spread(sizes, 'g')} rows, kept whole"
     warnings = []
-    if lacking := list(cohort.subjects.index[cohort.subjects[cohort.group_column].isna()]):
+    if (name := cohort.group_column) and (unnamed := cohort.subjects[name].isna()).any():
         warnings.append(
-            f"Rows with no {cohort.group_column} count as unrelated to all others: {some(lacking)}."
+            f"Rows with no {name} count as unrelated, unless something else ties them: "
+            f"{some(cohort.subjects.index[unnamed])}."
         )
     if spanning := int((sites.nunique() > 1).sum()):
         warnings.append(
@@ -221,15 +223,21 @@ def _groups(cohort: Cohort) -> Finding:
     return Finding(fact, warnings)
 
 
+def _described(tie: Tie) -> str:
+    return f"{tie.cause} ({some((' and '.join(ids[:3]) for ids in tie.sets), 2)})"
+
+
 def _regions(cohort: Cohort, agreement: dict[str, float]) -> Finding:
     facts, warnings = [], []
     for view in cohort.views:
-        flat = view.flat()
+        flat = gaps_of(view)
         if view.clustering:
             parts = [f"{view.atlas} has {len(view.regions)} units, to be clustered in training"]
         else:
             parts = [f"{view.atlas} has {view.n_regions} regions"]
             warnings += check_flat_regions(cohort, flat, view.regions)
+        if view.left_out:
+            parts.append(f"{len(view.left_out)} are left out for everybody")
         if affected := int(flat.any(axis=1).sum()):
             most = flat.sum(axis=1).max()
             parts.append(
@@ -254,7 +262,7 @@ def _flat_regions(cohort: Cohort) -> dict[str, list[str]]:
         f"{region} ({view.atlas})": list(cohort.subjects.index[marks])
         for view in cohort.views
         if not view.clustering
-        for region, marks in zip(view.regions, view.flat().T, strict=True)
+        for region, marks in zip(view.regions, gaps_of(view).T, strict=True)
         if marks.any()
     }
 
@@ -282,57 +290,21 @@ def _lengths(cohort: Cohort) -> Finding:
 
 def _duplicates(cohort: Cohort, duplicates: list[tuple[str, ...]]) -> Finding:
     fact = some((" = ".join(ids) for ids in duplicates), _SHORT_LIST) or "none"
-    groups = pd.Series(
-        cohort.subjects.index if cohort.groups is None else cohort.groups, cohort.subjects.index
-    )
-    loose = [list(ids) for ids in duplicates if groups[list(ids)].nunique() > 1]
-    if not loose:
+    labels = cohort.subjects["label"]
+    disagreeing = [ids for ids in duplicates if labels[list(ids)].nunique() > 1]
+    if not disagreeing:
         return Finding(fact, [])
-    disagreeing = sum(cohort.subjects.loc[ids, "label"].nunique() > 1 for ids in loose)
-    labels = ""
-    if disagreeing:
-        labels = ", with different labels" + (
-            f" in {disagreeing} of them" if len(loose) > 1 else ""
-        )
     warning = (
-        "The same scan, or one far more alike than two people's are, appears under several ids "
-        f"({some((' = '.join(ids) for ids in loose), 3)}){labels}. "
-        "A copy in the test part distorts the scores. Leave copies out with include "
-        f"(subject_id!={loose[0][1]}), or keep a person's scans together with group_column."
+        "The same scan appears under several ids, with different labels "
+        f"({some((' = '.join(ids) for ids in disagreeing), 3)}). At most one label can be right. "
+        f"If you know which, leave the other out with include (subject_id!={disagreeing[0][1]})."
     )
     return Finding(fact, [warning])
-
-
-def _repeated_persons(cohort: Cohort, fingerprints: Fingerprints | None) -> list[str]:
-    columns = person_columns(cohort, fingerprints)
-    if not columns:
-        visits = some((" and ".join(ids) for ids in ids_of_one_person(cohort)), 3)
-        warning = (
-            f"Some ids look like scans of one person: {visits}. If they fall into training and "
-            "test, the scores are too high. Add a column of persons, and name it as group_column."
-        )
-        return [warning] if visits else []
-    name = max(columns, key=lambda name: columns[name][1])
-    n_values, n_rows = columns.pop(name)
-    others = f" So do {some(map(repr, columns), 3)}." if columns else ""
-    return [
-        f"The column {name!r} repeats, as one of persons or families would: {n_rows} rows share "
-        f"{n_values} of its values.{others} If such rows fall into training and test, the scores "
-        f"are too high. Keep them together with group_column={name}."
-    ]
 
 
 def _spread(values: pd.Series, style: str) -> str:
     low, high = (format(value, style) for value in (values.min(), values.max()))
     return low if low == high else f"{low} to {high} (median {values.median():{style}})"
-
-
-def _correlations(scans: Scans) -> np.ndarray:
-    """Return each subject's Pearson matrix, among at most ``_MOST_REGIONS`` regions."""
-    kept = np.unique(np.linspace(0, len(scans.regions) - 1, _MOST_REGIONS).round().astype(int))
-    if scans.matrices is not None:
-        return scans.matrices[:, kept[:, None], kept].astype(np.float32)
-    return np.array([pearson(series[:, kept]).astype(np.float32) for series in scans.arrays])
 
 
 def _agreement(edges: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.column_types import near_misses
 from edgequad_lib.cohorts.columns import is_number, value_key
 from edgequad_lib.errors import InputError, some, unknown
 from edgequad_lib.options import parse_options
@@ -52,6 +53,7 @@ def with_classes(cohort: Cohort, classes: object = None, positive: object = None
     spelling = {value_key(label): label for label in sorted(set(labels) - {""}, reverse=True)}
     groups = parse_classes(classes)
     ordered = bool(groups or cohort.classes)
+    _refuse_two_spellings(cohort, groups)
     if not groups:
         found = sorted(spelling.values(), key=str.casefold)
         _refuse_a_measurement(found, cohort.name)
@@ -66,6 +68,29 @@ def with_classes(cohort: Cohort, classes: object = None, positive: object = None
     }
     named = replace(cohort, subjects=cohort.subjects.assign(label=mapped), classes=names)
     return named.without(reasons)
+
+
+def _refuse_two_spellings(cohort: Cohort, groups: Mapping[str, list[str]]) -> None:
+    """Stop if two labels seem to be one, unless ``classes`` says what becomes of both."""
+    how = cohort.column_types.get("label")
+    if (
+        how is None
+        or how.overruled
+        or len(labels := cohort.subjects["label"].dropna().unique()) > 100
+    ):
+        return
+    named = {value_key(value) for values in groups.values() for value in values}
+    pairs = near_misses(labels)
+    controls = sorted(label for label in labels if names_controls([label]))
+    if len(controls) > 1 and not groups:
+        pairs.append((controls[0], controls[1]))
+    for first, second in pairs:
+        if not groups or len(named & {value_key(first), value_key(second)}) == 1:
+            raise InputError(
+                f"The labels of {cohort.name} include both {first!r} and {second!r}. If they are "
+                f'one class, correct the table or set column_types="label=category with '
+                f'{second}:{first}"; if not, set column_types="label=category".'
+            )
 
 
 def _refuse_a_measurement(labels: list[str], dataset: str) -> None:

@@ -5,11 +5,13 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
+from edgequad_lib.cohorts.column_types import ColumnType
 from edgequad_lib.cohorts.columns import value_key
 from edgequad_lib.connectomes.measures import UserMeasure
 from edgequad_lib.connectomes.scans import Scans
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
 
 COVARIATES = ("age", "sex", "motion")
 ONE_SITE = "unknown"
+SAME_SCAN = "one scan under several ids"
+
+
+class Tie(NamedTuple):
+    """Sets of ids that are not separate people, and what shows it, such as a column."""
+
+    cause: str
+    sets: tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,10 +58,16 @@ class Cohort:
         What was worked out while reading, one sentence each.
     group_column : str, optional
         The column of ``subjects`` whose equal values (a person, a family) stay in one part.
+    ties : tuple of Tie
+        The other rows that were found to belong together: copies, visits and relatives.
+    keeps_ties : bool
+        Whether those stay in one part too. False under ``group_column=none``.
     target_column : str, optional
         The column of ``subjects`` that a regression predicts.
     outcome_copies : tuple of str
         Other columns that repeat the label or the target, such as ABIDE's ``DX_GROUP``.
+    column_types : mapping
+        How each column of ``subjects`` was read.
     include : str
         The conditions that the subjects were chosen by, such as ``"age>=6,sex=male"``.
     unused : tuple of str
@@ -73,6 +89,9 @@ class Cohort:
     include: str = ""
     unused: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    ties: tuple[Tie, ...] = ()
+    keeps_ties: bool = True
+    column_types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.subjects)
@@ -120,27 +139,75 @@ class Cohort:
             return None
         return self.subjects[self.target_column].to_numpy(float)
 
-    @property
+    @cached_property
     def groups(self) -> np.ndarray | None:
-        """Each subject's person or family, as text; None without a ``group_column``.
+        """Each subject's person or family, as text; None if nothing ties any rows together.
 
-        Letter case does not count. A subject with no value is a group of one.
+        Rows share a group through ``group_column``, in any letter case, or through ``ties``.
         """
-        if self.group_column is None:
+        if self.group_column is None and not self.kept_ties:
             return None
-        values = self.subjects[self.group_column].items()
-        keys = [f"Only {subject}" if pd.isna(v) else value_key(v) for subject, v in values]
-        return np.array(keys, dtype=object)
+        group_of = self._named_groups()
+        merged = DisjointSet(group_of.values())
+        for tie in self.kept_ties:
+            for first, *others in tie.sets:
+                for other in others:
+                    merged.merge(group_of[first], group_of[other])
+        name_of = {group: min(one) for one in merged.subsets() for group in one}
+        return np.array([name_of[group] for group in group_of.values()], dtype=object)
+
+    @cached_property
+    def kept_ties(self) -> tuple[Tie, ...]:
+        """The ties that join rows of this cohort which ``group_column`` alone would leave apart."""
+        if not (self.ties and self.keeps_ties):
+            return ()
+        group_of, kept = self._named_groups(), []
+        for cause, sets in self.ties:
+            present = (tuple(subject for subject in ids if subject in group_of) for ids in sets)
+            joining = tuple(ids for ids in present if len({group_of[s] for s in ids}) > 1)
+            if joining:
+                kept.append(Tie(cause, joining))
+        return tuple(kept)
 
     @property
+    def has_relatives(self) -> bool:
+        """Whether any two rows share a group."""
+        return self.groups is not None and len(set(self.groups)) < len(self)
+
+    def _named_groups(self) -> dict[str, str]:
+        """Return each id's value of ``group_column``. A subject without one is a group of one."""
+        values = self.subjects.get(self.group_column, pd.Series(np.nan, self.subjects.index))
+        return {
+            s: f"Only {s}" if pd.isna(value) else value_key(value) for s, value in values.items()
+        }
+
+    @cached_property
     def subjects_without_outcome(self) -> pd.DataFrame:
         """The table that a model may see: ``subjects`` without the label, target or their copies.
 
         ``site`` stays a column even when it is the label, but is then ``"unknown"`` for all.
+        A category that is written in numbers is text here.
         """
         hidden = {"label", self.target_column, *self.outcome_copies}
         table = self.subjects[[name for name in self.subjects if name not in hidden]]
+        table = table.assign(
+            **{name: self.column_types[name].as_levels(table[name]) for name in self.coded(table)}
+        )
         return table if "site" in table else table.assign(site=ONE_SITE)
+
+    def coded(self, columns: Iterable[str]) -> list[str]:
+        """Name those of the columns that are categories or ids, but are written in numbers."""
+        types = self.column_types
+        categories = (n for n in columns if n in types and types[n].kind in ("category", "id"))
+        return [name for name in categories if pd.api.types.is_numeric_dtype(self.subjects[name])]
+
+    def settle(self, columns: Iterable[str], *, as_covariates: bool = False) -> None:
+        """Stop if it is not known what one of these columns means."""
+        for name in columns:
+            if name in self.column_types and name in self.subjects:
+                self.column_types[name].settle(
+                    name, self.subjects[name], as_covariate=as_covariates
+                )
 
     def select(self, ids: Iterable[str]) -> "Cohort":
         """Return the named subjects, in the given order. The others count as excluded."""
@@ -189,6 +256,10 @@ class Cohort:
         content.update(json.dumps([self.classes, self.scan_hashes]).encode())
         if roles:
             content.update(json.dumps(roles).encode())
+        if coded := self.coded(sorted(columns)):
+            content.update(self.subjects_without_outcome.filter(coded).to_csv().encode())
+        if self.kept_ties and self.groups is not None:
+            content.update(json.dumps(self.groups.tolist()).encode())
         for view in self.views:
             content.update(json.dumps([view.atlas, view.parcels, view.regions]).encode())
             if view.clustering and view.clustering.neighbours is not None:

@@ -97,12 +97,6 @@ def as_numbers(values: pd.Series) -> pd.Series:
     return numbers.where(np.isfinite(numbers) & ~numbers.isin(MISSING_CODES))
 
 
-def not_numbers(values: pd.Series) -> pd.Series:
-    """Return the values that are present but are words, where numbers are expected."""
-    words = values[as_numbers(values).isna() & values.notna()]
-    return words[[not is_number(str(word).replace(",", ".")) for word in words]]
-
-
 def plain_name(name: object) -> str:
     """Reduce a column's name to its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())

@@ -37,7 +37,7 @@ def check_sites(cohort: Cohort, counts: pd.DataFrame) -> Finding:
     warnings = []
     if cohort.targets is not None and np.isfinite(cohort.targets).all():
         outcome = cohort.target_column
-        _, share, p = _strongest_association(cohort.targets[:, None], cohort.subjects["site"])
+        (share,), p = associations(cohort.targets[:, None], cohort.subjects["site"])
         how = f"the sites' means explain {share:.0%} of its variance"
     elif counts.shape[1] > 1:
         outcome, table = "the label", counts.to_numpy()
@@ -82,7 +82,9 @@ def check_motion(cohort: Cohort) -> Finding:
     fact = f"mean framewise displacement in mm: {means}"
     if not known.all():
         fact += f"; unknown for {np.sum(~known)}"
-    for what, _, evidence in _uneven_marks(~known[:, None], cohort):
+    for what, _, evidence in _uneven_marks(
+        ~known[:, None], cohort, [cohort.target_column or "label", "site"]
+    ):
         warnings.append(
             f"Missing motion goes with {what}: it is unknown {evidence}. Motion cannot be "
             "controlled evenly, and max_motion would leave out some subjects more than others."
@@ -91,23 +93,28 @@ def check_motion(cohort: Cohort) -> Finding:
 
 
 def check_flat_regions(cohort: Cohort, flat: np.ndarray, regions: tuple[str, ...]) -> list[str]:
-    """Warn if regions without signal, marked in ``flat``, go with the outcome or the site."""
+    """Warn if regions without signal, marked in ``flat``, go with the site.
+
+    Those that go with the outcome were left out for everybody when the cohort was loaded.
+    """
     marks = np.column_stack([flat, flat.any(axis=1)])
     subjects = [*(f"region {name} is" for name in regions), "some region is"]
     return [
         f"Flat (missing) regions go with {what}: {subjects[column]} flat {evidence}. Their edges "
-        "are 0, so a model can score by the gaps alone. Leave those regions out of every scan, "
-        "or those subjects out with the data option max_flat."
-        for what, column, evidence in _uneven_marks(marks, cohort)
+        "are 0, which is one more way to recognise that site. To leave those subjects out, use "
+        "the data option max_flat."
+        for what, column, evidence in _uneven_marks(marks, cohort, ["site"])
     ]
 
 
-def _uneven_marks(marks: np.ndarray, cohort: Cohort) -> Iterator[tuple[str, int, str]]:
-    """Test (n_subjects, n_columns) yes-or-no marks against the outcome, and against the site.
+def _uneven_marks(
+    marks: np.ndarray, cohort: Cohort, names: list[str]
+) -> Iterator[tuple[str, int, str]]:
+    """Test (n_subjects, n_columns) yes-or-no marks against the named outcome or site.
 
     For each that they go with, yield its name, the column that does so most, and the evidence.
     """
-    for name in (cohort.target_column or "label", "site"):
+    for name in names:
         values = cohort.subjects[name]
         tested = values.notna()
         if name == "site":  # one gap at a site of one subject is no pattern
@@ -116,7 +123,8 @@ def _uneven_marks(marks: np.ndarray, cohort: Cohort) -> Iterator[tuple[str, int,
         columns = np.flatnonzero(rows.any(axis=0) & ~rows.all(axis=0))
         if not len(columns) or values.nunique() < 2:
             continue
-        strongest, _, p = _strongest_association(rows[:, columns].astype(float), values)
+        shares, p = associations(rows[:, columns].astype(float), values)
+        strongest = shares.argmax()
         if p >= ALPHA:
             continue
         marked = pd.Series(rows[:, columns[strongest]], values.index)
@@ -136,14 +144,13 @@ def _uneven_marks(marks: np.ndarray, cohort: Cohort) -> Iterator[tuple[str, int,
         yield f"{title} ({_p(p)})", int(columns[strongest]), evidence
 
 
-def _strongest_association(values: np.ndarray, predictor: pd.Series) -> tuple[int, float, float]:
-    """Find the column of ``values`` whose variance a category, or a number, explains most of.
+def associations(values: np.ndarray, predictor: pd.Series) -> tuple[np.ndarray, float]:
+    """Test whether a category, or a number, explains any column of ``values``.
 
     Returns
     -------
-    column : int
-    share : float
-        The share of its variance that is explained (R²).
+    shares : ndarray of shape (n_columns,)
+        The share of each column's variance that is explained (R²).
     p : float
         From a permutation test of the largest R², which allows for the number of columns.
     """
@@ -164,7 +171,7 @@ def _strongest_association(values: np.ndarray, predictor: pd.Series) -> tuple[in
         n_resamples=1999,
         random_state=0,
     )
-    return int(explained(rows).round(9).argmax()), float(test.statistic), float(test.pvalue)
+    return explained(rows).round(9), float(test.pvalue)
 
 
 def _independence(table: np.ndarray) -> float:

@@ -9,14 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
-from edgequad_lib.cohorts.columns import (
-    MISSING_CODES,
-    as_numbers,
-    find_column,
-    is_number,
-    not_numbers,
-    value_key,
-)
+from edgequad_lib.cohorts.column_types import ColumnType
+from edgequad_lib.cohorts.columns import as_numbers, find_column, is_number, value_key
+from edgequad_lib.cohorts.quantities import read_quantities
 from edgequad_lib.errors import InputError, some, unknown
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -34,15 +29,14 @@ class Condition(NamedTuple):
     def __str__(self) -> str:
         return f"{self.column}{self.sign}{self.value}"
 
-    def met_by(self, values: pd.Series) -> pd.Series:
+    def met_by(self, values: pd.Series, how: ColumnType) -> pd.Series:
         """Mark the values that meet the condition. A missing value is marked as missing."""
         if self.sign in _ORDERINGS:
-            return self._compare(values)
-        keys = values.dropna().map(value_key)
-        keys = keys[~keys.isin(map(str, MISSING_CODES))]
-        wanted = {value_key(self.value)}
+            return self._compare(values, how)
+        keys = values.dropna().map(lambda value: _key(value, how))
+        wanted = {_key(self.value, how)}
         if not keys.isin(wanted).any():  # so a plus sign is "or", and not part of a value
-            wanted = {value_key(value) for value in self.value.split("+")}
+            wanted = {_key(value, how) for value in self.value.split("+")}
         for key in sorted(wanted - set(keys)):
             if not is_number(key) or as_numbers(values).isna().all():
                 spellings = sorted(values.dropna().astype(str).unique())
@@ -50,16 +44,35 @@ class Condition(NamedTuple):
         met = keys.isin(wanted) if self.sign == "=" else ~keys.isin(wanted)
         return met.astype("boolean").reindex(values.index)
 
-    def _compare(self, values: pd.Series) -> pd.Series:
+    def _compare(self, values: pd.Series, how: ColumnType) -> pd.Series:
         limit = as_numbers(pd.Series([self.value])).iloc[0]
         if pd.isna(limit):
             raise InputError(f"include has {self}, but {self.sign} needs one number after it.")
-        if len(words := not_numbers(values)):
+        numbers = as_numbers(values)
+        if len(words := values[numbers.isna()].dropna()):
             raise InputError(
                 f"include has {self}, but {self.column} holds values that are no numbers: "
                 f"{some(map(repr, words.unique()), 4)}. Correct them, or compare with = or !=."
             )
-        return _ORDERINGS[self.sign](as_numbers(values).astype("Float64"), limit)
+        if not how.odd:  # a limit is one way to leave out odd values
+            how.settle(self.column, values)
+        for low, high in how.ranges:
+            # A limit at the end of a range takes it whole or not at all, as its midpoint says.
+            if low < limit < high:
+                raise InputError(
+                    f"include has {self}, but some subjects have the range {low:g} to {high:g}, "
+                    "which lies on both sides. Put the limit between two ranges."
+                )
+        return _ORDERINGS[self.sign](numbers.astype("Float64"), limit)
+
+
+def _key(value: object, how: ColumnType) -> str:
+    """Return what a value shares with its other spellings, its code and its midpoint."""
+    if how.ranges:
+        value = read_quantities([str(value)], whole=False, in_years=False).values.get(
+            str(value), value
+        )
+    return value_key(how.names.get(value_key(value), value))
 
 
 def parse_include(include: object) -> list[Condition]:
@@ -98,7 +111,8 @@ def included(cohort: Cohort, conditions: Sequence[Condition]) -> Cohort:
     reasons: dict[str, str] = {}
     steps = []
     for condition in conditions:
-        met = condition.met_by(table[find_column(table, condition.column, "include")])
+        name = find_column(table, condition.column, "include")
+        met = condition.met_by(table[name], cohort.column_types.get(name, ColumnType("id")))
         for subject in met.index[met.isna()]:
             reasons.setdefault(subject, f"no value of {condition.column}")
         for subject in met.index[~met.fillna(True)]:

@@ -17,14 +17,19 @@ from threadpoolctl import threadpool_limits
 from edgequad_lib.cohorts.abide import load_abide
 from edgequad_lib.cohorts.classes import with_classes
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.column_types import Rule, parse_column_types
+from edgequad_lib.cohorts.columns import find_column
+from edgequad_lib.cohorts.gaps import without_telling_gaps
 from edgequad_lib.cohorts.inclusion import included, parse_include
+from edgequad_lib.cohorts.outcome_copies import with_outcome_copies
 from edgequad_lib.cohorts.roles import (
+    with_column_types,
     with_groups,
     with_label_and_site,
-    with_label_copies,
     with_target,
 )
 from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.cohorts.ties import with_ties
 from edgequad_lib.connectomes.atlases import canonical
 from edgequad_lib.errors import InputError, choose
 from edgequad_lib.options import Fraction, check_options, options_for, parse_options
@@ -44,6 +49,7 @@ def load_cohort(
     site_column: str | None = None,
     target_column: str | None = None,
     group_column: str | None = None,
+    column_types: str | Mapping[str, str] | None = None,
     include: str | Sequence[str] | Mapping[str, Any] | None = None,
     classes: str | Mapping[str, Any] | None = None,
     positive: str | None = None,
@@ -69,7 +75,10 @@ def load_cohort(
     target_column : str, optional
         A column of numbers to predict instead of a label, which makes the task a regression.
     group_column : str, optional
-        Rows that share its value (a person, a family) stay in one part of every split.
+        Rows that share its value (a person, a family) stay in one part of every split. So do,
+        unasked, the copies, visits and relatives that are found; ``"none"`` switches that off.
+    column_types : str or mapping, optional
+        Overrules how columns are read, as in ``"scanner=category,score=number without 777+999"``.
     include : str, optional
         Keeps the subjects who meet all conditions, as in ``"age>=6,age<=18,site=NYU+UM"``.
     classes : str or mapping, optional
@@ -118,7 +127,7 @@ def load_cohort(
     if parcels is not None:
         parcels = choose("parcels", parcels, ("group", "subject", "given"))
         parcels = None if parcels == "given" else parcels
-    conditions = parse_include(include)
+    conditions, rules = parse_include(include), parse_column_types(column_types)
     columns = {
         "id_column": _text(id_column, "id_column"),
         "label_column": _text(label_column, "label_column"),
@@ -138,13 +147,14 @@ def load_cohort(
     options = {key: value for key, value in options.items() if key not in limits}
 
     if isinstance(dataset, str) and dataset in BUILT_IN:
-        load = partial(_built_in, dataset, participants, columns)
+        load = partial(_built_in, dataset, participants, columns, rules)
     else:
         load = partial(
             _reader(dataset, participants),
             **columns,
             labelled=labelled,
             classes_given=bool(classes) or positive is not None,
+            rules=rules,
         )
     # Rounding depends on the number of threads, and a fit's id on every bit of its data.
     with threadpool_limits(1):
@@ -152,15 +162,25 @@ def load_cohort(
             _without_flat(load(atlas=one, parcels=parcels, options=options), **limits)
             for one in _atlases(_text(atlas, "atlas"))
         ]
-    cohort = included(cohorts[0] if len(cohorts) == 1 else _joined(cohorts), conditions)
+    cohort = cohorts[0] if len(cohorts) == 1 else _joined(cohorts)
+    for column in rules:
+        find_column(cohort.subjects, column, "column_types")
+    cohort.settle(["site"])
+    cohort = included(cohort, conditions)
+    written = cohort.subjects["label"]
     if columns["target_column"]:
         cohort = with_target(cohort, columns["target_column"], required=labelled)
     elif labelled:
-        cohort = with_label_copies(cohort, columns["label_column"])
         cohort = with_classes(cohort, classes, positive)
-    if columns["group_column"] and columns["group_column"].lower() != "none":
+    if labelled:
+        cohort = with_outcome_copies(cohort, written, columns["label_column"])
+    if (columns["group_column"] or "").lower() == "none":
+        cohort = replace(cohort, keeps_ties=False)
+    elif columns["group_column"]:
         cohort = with_groups(cohort, columns["group_column"])
-    return renamed(cohort, name)
+    cohort = renamed(cohort, name)
+    with threadpool_limits(1):
+        return with_ties(without_telling_gaps(cohort) if labelled else cohort)
 
 
 def renamed(cohort: Cohort, name: str | None) -> Cohort:
@@ -241,6 +261,7 @@ def _built_in(
     dataset: str,
     participants: object,
     columns: Mapping[str, str | None],
+    rules: Mapping[str, Rule],
     *,
     atlas: str | None,
     parcels: str | None,
@@ -257,7 +278,8 @@ def _built_in(
     else:
         checked = check_options(options, Simulation, _without_flat, what="data option")
         cohort = Simulation(**checked).cohort(atlas or "aal116", parcels)
-    return with_label_and_site(cohort, columns["label_column"], columns["site_column"])
+    cohort = with_label_and_site(cohort, columns["label_column"], columns["site_column"])
+    return with_column_types(cohort, rules)
 
 
 def _without_flat(cohort: Cohort, *, max_flat: Fraction = 0.5) -> Cohort:

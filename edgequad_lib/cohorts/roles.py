@@ -1,14 +1,30 @@
 """Giving columns of the subjects' table their roles: label, site, target and group."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.cohorts.classes import CONTROL_NAMES
 from edgequad_lib.cohorts.cohort import COVARIATES, ONE_SITE, Cohort
-from edgequad_lib.cohorts.columns import as_numbers, find_column, has_column, not_numbers, value_key
+from edgequad_lib.cohorts.column_types import ColumnType, Rule, read_column, rule_for
+from edgequad_lib.cohorts.columns import as_numbers, find_column, has_column, value_key
 from edgequad_lib.errors import InputError, some
+
+
+def with_column_types(cohort: Cohort, rules: Mapping[str, Rule]) -> Cohort:
+    """Type the columns of a built-in cohort, as a reader does those of a table."""
+    table, types = cohort.subjects.copy(), {}
+    for name, column in cohort.subjects.items():
+        role = name if name in ("label", "site", *COVARIATES) else ""
+        rule = rule_for(rules, name)
+        values, how = read_column(name, [str(value) for value in column.tolist()], role, rule)
+        if role and not rule:  # these are ours, and hold no surprise
+            how = ColumnType(how.kind, how.levels)
+        elif rule or pd.notna(values).sum() < column.count():
+            table[name] = values
+        types[name] = how
+    return replace(cohort, subjects=table, column_types=types)
 
 
 def with_label_and_site(
@@ -39,14 +55,17 @@ def with_target(cohort: Cohort, target_column: str, *, required: bool) -> Cohort
     if not required and not has_column(table, target_column):  # new subjects, to be predicted
         table = table.assign(**{target_column: np.nan})
     name = find_column(table, target_column, "target_column")
-    if name in ("label", "site") or len(words := not_numbers(table[name])):
-        examples = table[name].dropna() if name in ("label", "site") else words
+    name = "label (table)" if name == "label" and "label (table)" in table else name
+    if name == "label" or not pd.api.types.is_numeric_dtype(table[name]):
+        words = table[name][as_numbers(table[name]).isna()].dropna().unique()
         raise InputError(
             f"target_column needs numbers, but {name!r} holds "
-            f"{some(map(repr, examples.unique()), 4)}. Correct those cells or leave them empty; "
+            f"{some(map(repr, words if len(words) else table[name].dropna().unique()), 4)}. "
+            "Correct those cells, leave them empty, or count them as missing with column_types; "
             "to predict categories, use label_column."
         )
-    targets = as_numbers(table[name])
+    cohort.settle([name])
+    targets = table[name].astype(float)
     if required and targets.nunique() < 2:
         raise InputError(
             f"{name!r} does not vary among the {len(table)} subjects of {cohort.name}, so there "
@@ -54,37 +73,17 @@ def with_target(cohort: Cohort, target_column: str, *, required: bool) -> Cohort
         )
     if table["label"].notna().any() and "diagnosis" not in table:
         table = table.assign(diagnosis=table["label"])
-    copies = [other for other in table if other != name and _same_numbers(table[other], targets)]
     table = table.assign(**{"label": None, name: targets})
-    cohort = _with_copies(replace(cohort, subjects=table, classes=(), target_column=name), copies)
+    cohort = replace(cohort, subjects=table, classes=(), target_column=name)
     lacking = table.index[targets.isna()] if required else ()
     return cohort.without(dict.fromkeys(lacking, f"no value of {name}"))
-
-
-def with_label_copies(cohort: Cohort, label_column: str | None) -> Cohort:
-    """Record the columns that repeat the label, so that no model reads them.
-
-    Call it while the labels are still as the table wrote them. A site or a sex that coincides with
-    a diagnosis is no copy but a confound, and the ``confounds`` baseline must see it.
-    """
-    table = cohort.subjects[cohort.subjects["label"].notna()]
-    labels = table["label"].map(value_key)
-    is_diagnosis = label_column is None or labels.isin(CONTROL_NAMES).any()
-    confounds = {"site", *COVARIATES} if is_diagnosis else {"site"}
-    copies = []
-    for name in table.columns.drop("label"):
-        if table[name].nunique() > table["label"].nunique():
-            continue
-        values = table[name].map(value_key)
-        if values.equals(labels) or (name not in confounds and _one_to_one(values, labels)):
-            copies.append(name)
-    return _with_copies(cohort, copies)
 
 
 def with_groups(cohort: Cohort, group_column: str) -> Cohort:
     """Name the column whose equal values stay in one part of every split."""
     name = find_column(cohort.subjects, group_column, "group_column")
-    if name == "label" or name in cohort.outcome_copies:
+    few_values = cohort.subjects[name].nunique() <= len(cohort.classes)
+    if name == "label" or (name in cohort.outcome_copies and few_values):
         raise InputError(
             f"group_column names {name!r}, which is what is predicted. It is for the column that "
             "identifies a person or a family; the classes are in label_column."
@@ -97,27 +96,3 @@ def with_groups(cohort: Cohort, group_column: str) -> Cohort:
 def _as_text(values: pd.Series) -> pd.Series:
     spell = value_key if pd.api.types.is_numeric_dtype(values) else str
     return values.map(spell, na_action="ignore").astype(object)
-
-
-def _one_to_one(first: pd.Series, second: pd.Series) -> bool:
-    return first.nunique() == second.nunique() == len(set(zip(first, second, strict=True)))
-
-
-def _same_numbers(values: pd.Series, targets: pd.Series) -> bool:
-    """Say whether a column is the target, perhaps in other units or rounded a little."""
-    numbers = as_numbers(values)
-    both = numbers.notna() & targets.notna()
-    if both.sum() < max(3, targets.count() / 2):  # a few values can agree by chance
-        return False
-    if min(numbers[both].nunique(), targets[both].nunique()) < 2:
-        return False
-    return bool(abs(np.corrcoef(numbers[both], targets[both])[0, 1]) > 0.9999)
-
-
-def _with_copies(cohort: Cohort, copies: list[str]) -> Cohort:
-    notes = [
-        f"{name} repeats what is predicted, so it is not used as a covariate."
-        for name in copies
-        if name in ("site", *COVARIATES)
-    ]
-    return replace(cohort, outcome_copies=tuple(copies), notes=(*cohort.notes, *notes))

@@ -2,6 +2,8 @@
 
 Both are fitted on the training subjects alone, and neither is shown the target. So they also remove
 whatever part of a true effect goes with the site or the confound.
+
+An edge that a subject lacks is NaN here. It takes no part in the fit, and stays NaN.
 """
 
 from dataclasses import dataclass
@@ -10,11 +12,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.errors import InputError, some
+from edgequad_lib.encoding import check_columns, design, levels_of
+from edgequad_lib.errors import InputError
 
 #: What a representation's steps have learned. These arrays are all that is stored of it.
 Learned = dict[str, np.ndarray]
-_MOST_LEVELS = 100
 
 
 class ComBat:
@@ -37,25 +39,26 @@ class ComBat:
             )
 
     def fit(self, matrices: np.ndarray, subjects: pd.DataFrame) -> Learned:
-        self.check(subjects)
         rows, columns = np.triu_indices(matrices.shape[1])
         by_site = {
             site: matrices[positions][:, rows, columns]
             for site, positions in subjects.groupby("site", observed=True).indices.items()
             if len(positions) > 1
         }
-        sizes = np.array([len(edges) for edges in by_site.values()])
-        means = np.array([edges.mean(axis=0, dtype=np.float64) for edges in by_site.values()])
-        variances = np.array([edges.var(axis=0, dtype=np.float64) for edges in by_site.values()])
-        grand_mean = np.average(means, axis=0, weights=sizes)
-        pooled_sd = np.sqrt(np.average(variances, axis=0, weights=sizes))
-        varies = pooled_sd > 1e-6  # a correlation's diagonal does not, nor do a flat region's edges
+        if not by_site:
+            return {}
+        sizes, means, variances = map(np.array, zip(*map(_moments, by_site.values()), strict=True))
+        sizes[sizes < 2] = 0
+        weights = sizes / np.maximum(sizes.sum(axis=0), 1)
+        grand_mean = (weights * means).sum(axis=0)
+        pooled_sd = np.sqrt((weights * variances).sum(axis=0))
         learned = {}
         for site, size, mean, variance in zip(by_site, sizes, means, variances, strict=True):
+            varies = (pooled_sd > 1e-6) & (size > 0)  # a correlation's diagonal does not
             shift, spread = _shrunk_site_effects(
                 (mean - grand_mean)[varies] / pooled_sd[varies],
                 variance[varies] / pooled_sd[varies] ** 2,
-                size,
+                size[varies],
             )
             # The adjustment is affine in each edge, so two arrays describe it.
             gain, offset = np.ones_like(mean), np.zeros_like(mean)
@@ -78,9 +81,20 @@ class ComBat:
                 matrices[positions] = matrices[positions] * gain + offset
         return matrices
 
+    def levels(self, learned: Learned) -> dict[str, list[str]]:
+        """Return the sites whose effects were learned."""
+        return {"site": _after("combat/", learned)}
+
+
+def _moments(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return how many subjects have each edge, and its mean and variance among them."""
+    counts = np.isfinite(edges).sum(axis=0)
+    means = np.nansum(edges, axis=0, dtype=np.float64) / np.maximum(counts, 1)
+    return counts, means, np.nansum((edges - means) ** 2, axis=0) / np.maximum(counts, 1)
+
 
 def _shrunk_site_effects(
-    means: np.ndarray, variances: np.ndarray, n_subjects: int
+    means: np.ndarray, variances: np.ndarray, n_subjects: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Shrink one site's standardised mean and variance of each edge towards those of all edges.
 
@@ -122,81 +136,59 @@ class Deconfound:
 
     def check(self, subjects: pd.DataFrame) -> None:
         """Refuse a column that is absent, empty, or as good as an id."""
-        self._require_columns(subjects)
-        for name in self.columns:
-            column = subjects[name]
-            if column.isna().all():
-                raise InputError(f"deconfound: nobody has a value for {name!r}. Leave it out.")
-            if not _is_numeric(column) and column.nunique() > min(_MOST_LEVELS, len(column) / 2):
-                raise InputError(
-                    f"deconfound: {name!r} is text with {column.nunique()} different values, such "
-                    f"as {some(column.dropna().unique()[:3])}. Make it a number, or leave it out."
-                )
+        check_columns(subjects, self.columns, "deconfound")
 
     def fit(self, matrices: np.ndarray, subjects: pd.DataFrame) -> Learned:
-        self.check(subjects)
-        levels = {
-            name: []
-            if _is_numeric(subjects[name])
-            else sorted(set(map(str, subjects[name].dropna())))
-            for name in self.columns
-        }
-        design = _design(subjects, levels)
-        centred = (design - design.mean()).fillna(0).to_numpy()
-        scale = np.where(centred.any(axis=0), centred.std(axis=0), 1)
-        solver = np.linalg.pinv(centred / scale, rcond=1e-8) / scale[:, None]
-        # The mean is taken off first, because float32 would let it leak into the slopes.
-        slopes = np.tensordot(solver.astype(np.float32), matrices - matrices.mean(axis=0), axes=1)
+        confounds = design(subjects, levels_of(subjects, self.columns))
+        means = confounds.mean().fillna(0)
+        centred = (confounds - means).fillna(0).to_numpy()
+        entries = matrices.reshape(len(matrices), -1)
+        slopes = _slopes(centred, entries)
+        # Edges that the same subjects lack share a fit on the other subjects.
+        with_gaps = np.flatnonzero(np.isnan(slopes[0]))
+        patterns, pattern_of = np.unique(
+            np.isfinite(entries[:, with_gaps]), axis=1, return_inverse=True
+        )
+        for number, present in enumerate(patterns.T):
+            edges = with_gaps[pattern_of.ravel() == number]
+            slopes[:, edges] = 0
+            if present.sum() > len(means) + 1:
+                own = centred[present] - centred[present].mean(axis=0)
+                slopes[:, edges] = _slopes(own, entries[np.ix_(present, edges)])
         learned = {}
-        for (name, level), mean, slope in zip(design, design.mean(), slopes, strict=True):
-            learned[f"deconfound/{name}/slope/{level}"] = slope
+        for (name, level), mean, slope in zip(confounds, means, slopes, strict=True):
+            learned[f"deconfound/{name}/slope/{level}"] = slope.reshape(matrices.shape[1:])
             learned[f"deconfound/{name}/mean/{level}"] = np.array([mean])
         return learned
 
     def transform(
         self, matrices: np.ndarray, subjects: pd.DataFrame, learned: Learned
     ) -> np.ndarray:
-        self._require_columns(subjects)
-        levels = {}
-        for name in self.columns:
-            prefix = f"deconfound/{name}/slope/"
-            found = sorted(key.removeprefix(prefix) for key in learned if key.startswith(prefix))
-            levels[name] = [level for level in found if level]
-        for (name, level), values in _design(subjects, levels).items():
+        for (name, level), values in design(subjects, self.levels(learned)).items():
             departure = (values - learned[f"deconfound/{name}/mean/{level}"][0]).fillna(0)
             slope = learned[f"deconfound/{name}/slope/{level}"]
             matrices -= departure.to_numpy(np.float32)[:, None, None] * slope
         return matrices
 
-    def _require_columns(self, subjects: pd.DataFrame) -> None:
-        if absent := [name for name in self.columns if name not in subjects]:
-            raise InputError(
-                f"deconfound cannot use {some(absent)}: the subjects' table has no such column, or "
-                f"it is what is being predicted. Choose from: {some(subjects.columns, 20)}."
-            )
+    def levels(self, learned: Learned) -> dict[str, list[str]]:
+        """Return the levels that each column had in training."""
+        return {name: _after(f"deconfound/{name}/slope/", learned) for name in self.columns}
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column)
+def _slopes(centred: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return the (n_confounds, n_edges) least-squares slopes on centred confounds."""
+    spread = centred.std(axis=0)
+    scale = np.where(spread > 1e-12, spread, 1)
+    solver = np.linalg.pinv(centred * (spread > 1e-12) / scale, rcond=1e-8) / scale[:, None]
+    # The mean is taken off first, because float32 would let it leak into the slopes.
+    return solver.astype(np.float32) @ (edges - edges.mean(axis=0))
 
 
-def _design(subjects: pd.DataFrame, levels: dict[str, list[str]]) -> pd.DataFrame:
-    """Return a column (name, "") for each number, and (name, level) for each level of a text."""
-    design = {}
-    for name, known in levels.items():
-        column = subjects[name]
-        if not known:
-            numbers = pd.to_numeric(column, errors="coerce").astype(float)
-            if len(text := column[numbers.isna() & column.notna()]):
-                raise InputError(
-                    f"deconfound: {name!r} was a number in training, but here it holds "
-                    f"{some(text.unique()[:3])}. Correct the participants table."
-                )
-            design[name, ""] = numbers
-        for level in known:
-            indicator = column.astype(str).isin([level]).astype(float)
-            design[name, level] = indicator.where(column.astype(str).isin(known))
-    return pd.DataFrame(design)
+def _after(prefix: str, learned: Learned) -> list[str]:
+    """Return what follows the prefix in the names of the learned arrays, where anything does."""
+    return sorted(
+        filter(None, (key.removeprefix(prefix) for key in learned if key.startswith(prefix)))
+    )
 
 
 def _symmetric(triangle: np.ndarray, n_regions: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From scans to the matrices that a model sees: a list of steps, fitted on the training part."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
@@ -16,6 +17,10 @@ from edgequad_lib.errors import InputError, choose
 from edgequad_lib.options import Fraction
 
 CONNECTIVITIES = ("pearson", "ledoit-wolf", "fisher-z", "partial", "tangent", "whitened-root")
+#: A matrix with more than this share of exact zeros was thresholded, and its zeros are gaps.
+_THRESHOLDED = 0.1
+#: Marks a representation that leaves gaps alone. Those stored in formats 1 and 2 adjusted them too.
+_KEEPS_GAPS = "keeps gaps"
 
 
 class Step(Protocol):
@@ -67,49 +72,78 @@ class Representation:
             measure = Measure(measures.user_measure(connectivity), shrinkage)
         else:
             measure = Measure(choose("connectivity", connectivity, CONNECTIVITIES), shrinkage)
+        self.measure = measure
         self.steps: list[Step] = [GroupParcels(), measure]
         if connectivity == "tangent":
             self.steps.append(Tangent())
         if connectivity == "whitened-root":
             self.steps.append(WhitenedRoot())
+        self.adjustments: list[ComBat | Deconfound] = []
         if choose("harmonize", harmonize, ("none", "combat")) == "combat":
-            self.steps.append(ComBat())
+            self.adjustments.append(ComBat())
         if deconfound not in ("", "none"):
-            self.steps.append(Deconfound.of(deconfound))
-        if standardize:
-            self.steps.append(Standardise())
+            self.adjustments.append(Deconfound.of(deconfound))
+        self.scaling: list[Step] = [Standardise()] if standardize else []
 
     def check(self, scans: Scans, subjects: pd.DataFrame | None = None) -> None:
         """Refuse, before any work, the scans or the subjects' table if a step cannot use them."""
-        for step in self.steps:
-            if isinstance(step, Measure):
-                step.check(scans)
-            if isinstance(step, ComBat | Deconfound) and subjects is not None:
-                step.check(subjects)
+        self.measure.check(scans)
+        for step in self.adjustments if subjects is not None else ():
+            step.check(subjects)
 
     def learns(self, scans: Scans) -> str:
         """Name the first thing that ``fit`` would learn; empty if there is nothing."""
         if scans.clustering:
             return f"The parcels of {scans.atlas}"
-        return next((step.learns for step in self.steps if hasattr(step, "learns")), "")
+        steps = [*self.steps, *self.adjustments, *self.scaling]
+        return next((step.learns for step in steps if hasattr(step, "learns")), "")
 
     def fit(self, scans: Scans, subjects: pd.DataFrame | None = None) -> Self:
         """Learn from the training subjects."""
-        self.learned = {}
-        if self.learns(scans):
-            self._run(scans, subjects, fitting=True, apply_last=False)
-        else:
-            self.check(scans, subjects)
+        self.learned, table = {}, _table(scans, subjects)
+        self.check(scans, table)
+        if self.adjustments or self.scaling:
+            self.fit_transform(scans, table)
+        elif self.learns(scans):  # the last step need not be applied
+            data = self._run(self.steps[:-1], scans, table, fitting=True)
+            self.learned |= self.steps[-1].fit(data, table)
         return self
 
     def fit_transform(self, scans: Scans, subjects: pd.DataFrame | None = None) -> np.ndarray:
         """Learn from the training subjects and return their matrices, running each step once."""
-        self.learned = {}
-        return self._run(scans, subjects, fitting=True)
+        self.learned = {_KEEPS_GAPS: np.ones(1)} if self.adjustments else {}
+        table = _table(scans, subjects)
+        self.check(scans, table)
+        return self._adjust(*self._measure(scans, table, fitting=True), table, fitting=True)
 
     def transform(self, scans: Scans, subjects: pd.DataFrame | None = None) -> np.ndarray:
         """Return float32 matrices of shape (n_subjects, n_regions, n_regions)."""
-        return self._run(scans, subjects, fitting=False)
+        table = _table(scans, subjects)
+        return self._adjust(*self._measure(scans, table), table)
+
+    def readjusted(
+        self, scans: Scans, subjects: pd.DataFrame, folds: Iterable[tuple[np.ndarray, np.ndarray]]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the matrices of each fold's training and held-out rows, adjusted by the former.
+
+        An adjustment that has seen a subject makes that subject's edges nearly minus the sum of
+        the others' at the same site. To hold a subject out, it must therefore be fitted again.
+        """
+        matrices, flat = self._measure(scans, subjects)
+        for train, held_out in folds:
+            own = copy(self).restore({_KEEPS_GAPS: np.ones(1)})
+            yield (
+                own._adjust(matrices[train], flat[train], subjects.iloc[train], fitting=True),
+                own._adjust(matrices[held_out], flat[held_out], subjects.iloc[held_out]),
+            )
+
+    def adjusts_around_gaps(self, scans: Scans) -> bool:
+        """Say whether these scans may have gaps that an adjustment leaves alone."""
+        given = scans.matrices
+        thresholded = callable(self.measure.kind) or (
+            given is not None and _thresholded(given).any()
+        )
+        return bool(self.adjustments and (thresholded or scans.flat().any()))
 
     def series(self, scans: Scans) -> Sequence[np.ndarray] | None:
         """Return each subject's (n_volumes, n_regions) series, if the scans have series."""
@@ -120,17 +154,46 @@ class Representation:
         self.learned = dict(learned)
         return self
 
-    def _run(
-        self, scans: Scans, subjects: pd.DataFrame | None, fitting: bool, apply_last: bool = True
-    ) -> Any:
-        table = pd.DataFrame(index=range(len(scans))) if subjects is None else subjects
-        data: Any = scans
-        for step in self.steps:
+    def _run(self, steps: Sequence[Step], data: Any, subjects: pd.DataFrame, fitting: bool) -> Any:
+        for step in steps:
             if fitting:
-                self.learned |= step.fit(data, table)
-            if apply_last or step is not self.steps[-1]:
-                data = step.transform(data, table, self.learned)
+                self.learned |= step.fit(data, subjects)
+            data = step.transform(data, subjects, self.learned)
         return data
+
+    def _measure(
+        self, scans: Scans, subjects: pd.DataFrame, fitting: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the matrices before any adjustment, and each subject's flat regions."""
+        parcels = self._run(self.steps[:1], scans, subjects, fitting)
+        flat = parcels.flat() if self.adjustments else np.empty(0)
+        return self._run(self.steps[1:], parcels, subjects, fitting), flat
+
+    def _adjust(
+        self, matrices: np.ndarray, flat: np.ndarray, subjects: pd.DataFrame, fitting: bool = False
+    ) -> np.ndarray:
+        """Harmonise, deconfound and scale.
+
+        An edge that a subject lacks holds nothing of the site or the confound. Adjusting it would
+        write them into it, so it is hidden from the adjustments, and put back as it was.
+        """
+        if _KEEPS_GAPS in self.learned:
+            gaps = (matrices == 0) & _thresholded(matrices)[:, None, None]
+            gaps |= flat[:, :, None] | flat[:, None, :]
+            unadjusted, matrices[gaps] = matrices[gaps], np.nan
+            matrices = self._run(self.adjustments, matrices, subjects, fitting)
+            matrices[gaps] = unadjusted
+        else:
+            matrices = self._run(self.adjustments, matrices, subjects, fitting)
+        return self._run(self.scaling, matrices, subjects, fitting)
+
+
+def _table(scans: Scans, subjects: pd.DataFrame | None) -> pd.DataFrame:
+    return pd.DataFrame(index=range(len(scans))) if subjects is None else subjects
+
+
+def _thresholded(matrices: np.ndarray) -> np.ndarray:
+    return np.array([np.mean(measures.upper_triangle(one) == 0) > _THRESHOLDED for one in matrices])
 
 
 class GroupParcels:

@@ -45,6 +45,8 @@ class Scans:
     clustering : Clustering, optional
         Set when ``parcels`` is ``"group"``. The columns are then finer units, such as voxels,
         which a ``Representation`` clusters on the training subjects.
+    left_out : tuple of int
+        The columns that were made flat in every scan, so that no model reads them.
     """
 
     atlas: str
@@ -53,6 +55,7 @@ class Scans:
     matrices: np.ndarray | None = None
     parcels: str = "given"
     clustering: Clustering | None = None
+    left_out: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.series is None) == (self.matrices is None):
@@ -84,6 +87,18 @@ class Scans:
         arrays = self.arrays
         return replace(self, series=tuple(arrays[row] for row in rows))
 
+    def leaving_out(self, columns: Sequence[int]) -> "Scans":
+        """Make some columns flat in every scan. They keep their place in the atlas."""
+        if not columns:
+            return self
+        kept = np.ones(len(self.regions), dtype=bool)
+        kept[list(columns)] = False
+        scans = replace(self, left_out=tuple(sorted({*self.left_out, *columns})))
+        if self.matrices is not None:
+            entries = np.outer(kept, kept) | np.eye(len(kept), dtype=bool)
+            return replace(scans, matrices=np.where(entries, self.matrices, 0))
+        return replace(scans, series=tuple(np.where(kept, series, 0) for series in self.arrays))
+
     def flat(self) -> np.ndarray:
         """Mark the columns without signal, as an array of shape (n_subjects, n_columns)."""
         if self.matrices is not None:
@@ -105,17 +120,21 @@ class Layout:
     regions: Sequence[str]
     n_regions: int
     has_series: bool
+    left_out: Sequence[int] = ()
 
     @classmethod
     def of(cls, scans: Scans) -> "Layout":
         """Record the atlas, regions and form of the training scans."""
         has_series = scans.series is not None
-        return cls(scans.atlas, scans.parcels, scans.regions, scans.n_regions, has_series)
+        return cls(
+            scans.atlas, scans.parcels, scans.regions, scans.n_regions, has_series, scans.left_out
+        )
 
     def align(self, scans: Scans, connectivity: str) -> Scans:
         """Return the scans with their regions matched by name, or refuse them.
 
         Where either side has no names, the atlas must be the same and the order is trusted.
+        Regions that were left out in training are left out here too.
         """
         if (scans.parcels, scans.n_regions) != (self.parcels, self.n_regions):
             raise self._refusal(scans, f"it has {scans.n_regions} regions, parcels={scans.parcels}")
@@ -131,6 +150,7 @@ class Layout:
             raise self._refusal(scans, f"it lacks the regions {some(absent, 4)}")
         if set(scans.regions) == set(self.regions) and scans.regions != tuple(self.regions):
             scans = self._reordered(scans)
+        scans = scans.leaving_out(self.left_out)
         # These measures shrink series and matrices differently; the others are alike on both.
         if connectivity in ("partial", "tangent") and self.has_series != (scans.series is not None):
             if self.has_series:
@@ -142,7 +162,7 @@ class Layout:
     def _reordered(self, scans: Scans) -> Scans:
         column = {name: position for position, name in enumerate(scans.regions)}
         order = [column[name] for name in self.regions]
-        scans = replace(scans, regions=tuple(self.regions))
+        scans = replace(scans, regions=tuple(self.regions), left_out=())
         if scans.matrices is not None:
             return replace(scans, matrices=scans.matrices[:, order][:, :, order])
         return replace(scans, series=tuple(series[:, order] for series in scans.arrays))

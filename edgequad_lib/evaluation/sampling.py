@@ -1,7 +1,7 @@
 """Stratified sampling that keeps groups whole, on which the protocols are built.
 
-What is drawn is always a group: a person's scans, or a family. Without ``group_column``, each
-subject is a group of one.
+What is drawn is always a group: a person's scans, or a family. A subject whom nothing ties
+to another is a group of one.
 """
 
 from collections import defaultdict

@@ -218,7 +218,7 @@ def check_split(table: pd.DataFrame, split: Split) -> None:
             if other_part != part:
                 raise InputError(
                     f"{where}, {other} is in the {other_part} part and {subject} in the {part} "
-                    "part, but group_column puts them in one group. Use splits that keep groups "
+                    "part, but they belong to one group. Use splits that keep groups "
                     "whole, such as those of protocol=kfold."
                 )
 

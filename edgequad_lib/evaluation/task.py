@@ -38,6 +38,9 @@ NOT_LEARNED = {
     "it predicts one class for everybody": (
         "Train for longer or regularise less. If one class is much the largest, go by the AUC."
     ),
+    "it predicts one value for everybody": (
+        "If it is cpm, no edge passed its threshold: raise that. Otherwise regularise less."
+    ),
 }
 #: Calibration multiplies a model's raw outputs by a factor within these limits.
 _LEAST_SLOPE, _GREATEST_SLOPE = 0.01, 100.0

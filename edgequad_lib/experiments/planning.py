@@ -91,7 +91,17 @@ def make_plan(config: Mapping[str, Any]) -> Plan:
 
 def _add_fits(plan: Plan, grid: Grid, cohort: Cohort) -> None:
     """Add what one grid asks for on one cohort: fits, baselines, and then the slower refits."""
-    digest, splits = cohort.digest(), list(_splits(grid, cohort))
+    digest = cohort.digest()
+    try:
+        splits = list(_splits(grid, cohort))
+    except InputError as error:
+        if not (cohort.kept_ties and "group" in str(error)):
+            raise
+        raise InputError(
+            f"{error} Rows of {cohort.name} form groups because of "
+            f"{' and '.join(tie.cause for tie in cohort.kept_ties)}; edgequad inspect lists them. "
+            "To split them all the same, set group_column=none."
+        ) from error
     plan.cohorts[digest] = cohort
     fits = list(_jobs(grid, cohort, digest, splits))
     studied = [job for job in fits if not job.setup.fit_options.shuffle_labels]

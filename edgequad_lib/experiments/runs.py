@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from safetensors import SafetensorError
 
 from edgequad_lib.errors import InputError, choose, some
 from edgequad_lib.evaluation.task import Classification, Regression, Task, task_from
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
+from edgequad_lib.experiments.recognition import KnownScans
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import (
     CURVE_KEYS,
@@ -47,10 +49,11 @@ _REQUIRED = {
     "learning_curve": CURVE_KEYS,
 }
 _SCRUBBED = r"denoised with (?=.*(scrub=|denoise=scrubbing))"
-#: What format 1 did not record of a cohort.
-_FORMAT_1_COHORT: dict[str, Any] = {
+#: What formats 1 and 2 did not record of a cohort.
+_UNRECORDED: dict[str, Any] = {
     **{"warnings": [], "audit": [], "unused": [], "include": ""},
     **{"group_column": None, "target_column": None},
+    **{"ties": [], "left_out": [], "columns": {}},
 }
 
 
@@ -176,11 +179,12 @@ class Run:
 
         The keys are ``classes``, ``simulated``, ``notes``, ``excluded``, ``warnings``, ``unused``,
         ``include``, ``group_column`` and ``target_column``, as in a cohort, and ``audit``, which
-        lists the audit's warnings.
+        lists the audit's warnings. ``ties`` has the causes of the groups that were found,
+        ``left_out`` the regions that no model read, and ``columns`` each column's type.
         """
         path = self.store.cohort_path(self.record(fit_id)["data"]).with_suffix(".json")
         try:
-            return _FORMAT_1_COHORT | json.loads(path.read_bytes())
+            return _UNRECORDED | json.loads(path.read_bytes())
         except (FileNotFoundError, ValueError, TypeError) as error:
             raise self._damaged_table(path) from error
 
@@ -188,8 +192,7 @@ class Run:
         """Return the subjects of a fit's cohort, indexed by id.
 
         The columns are ``label`` or ``target``, ``site``, the ``sha256`` of the scans, and where
-        they are known ``group``, ``age``, ``sex`` and ``motion``. Ten numbers named
-        ``fingerprint`` let ``predict`` recognise a scan.
+        they are known ``group``, ``age``, ``sex`` and ``motion``.
         """
         record = self.record(fit_id)
         path = self.store.cohort_path(record["data"])
@@ -198,6 +201,14 @@ class Run:
         if len(table) != record["n_subjects"]:
             raise self._damaged_table(path)
         return table.set_index("subject_id")
+
+    def known_scans(self, fit_id: str) -> KnownScans | None:
+        """Return the fingerprints of a fit's cohort. Formats 1 and 2 have none."""
+        path = self.store.cohort_path(self.record(fit_id)["data"]).with_suffix(".safetensors")
+        try:
+            return KnownScans.from_bytes(path.read_bytes()) if path.exists() else None
+        except (SafetensorError, TypeError) as error:
+            raise self._damaged_table(path) from error
 
     def split(self, fit_id: str) -> pd.DataFrame:
         """Return a fit's ``seed, fold, subject_id, part``."""

@@ -47,9 +47,14 @@ class Settings:
     label_column: str | None = _setting("data", "the table's column of labels")
     site_column: str | None = _setting("data", "the table's column of sites; none ignores sites")
     group_column: str | None = _setting(
-        "data", "the column of persons or families; rows that share a value stay in one part"
+        "data",
+        "the column of persons or families, who stay in one part, as those do that are found "
+        "unasked; none switches that off",
     )
     target_column: str | None = _setting("data", "a column of numbers to predict instead of labels")
+    column_types: Options | None = _setting(
+        "data", "overrules how columns are read: scanner=category,score=number without 777+999"
+    )
     include: str | None = _setting(
         "data", "keeps the subjects who meet all conditions: age>=6,age<=18,sex=male"
     )

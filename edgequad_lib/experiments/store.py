@@ -12,29 +12,26 @@ import time
 import uuid
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from filelock import FileLock
 
 from edgequad_lib.cohorts.audit import Audit
-from edgequad_lib.cohorts.cohort import COVARIATES, Cohort
-from edgequad_lib.connectomes.measures import pearson
+from edgequad_lib.cohorts.cohort import COVARIATES
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.jobs import IDENTITY, Job
+from edgequad_lib.experiments.recognition import KnownScans
 from edgequad_lib.files import check_ours, header_of, write_atomically, write_files
 from edgequad_lib.spreadsheets import to_csv
 
-FORMAT = 2
+FORMAT = 3
 #: The tables at the top of the folder.
 TABLES = (
     *("scores", "baselines", "predictions", "pooled"),
     *("permutations", "learning_curve", "failures", "fits"),
 )
-#: The columns that hold a subject's fingerprint.
-FINGERPRINT = [f"fingerprint_{tenth}" for tenth in range(10)]
 _DESCRIBED = (
     *("classes", "simulated", "notes", "warnings", "unused"),
     *("include", "group_column", "target_column"),
@@ -171,7 +168,10 @@ class Store:
                 self._write_manifest(fits)
 
     def cohort_path(self, digest: str) -> Path:
-        """Return the table of a cohort's subjects; its description has the suffix ``.json``."""
+        """Return the table of a cohort's subjects.
+
+        Its description has the suffix ``.json``, and its ``KnownScans`` ``.safetensors``.
+        """
         return self.out / "cohorts" / f"{digest[:16]}.csv"
 
     @contextmanager
@@ -210,12 +210,17 @@ class Store:
         table = cohort.subjects.filter(columns).assign(
             **{name: values for name, values in further.items() if values is not None}
         )
-        table = table.join(fingerprints(cohort))
+        scans = self.cohort_path(digest).with_suffix(".safetensors")
+        if known := KnownScans.of(cohort):
+            write_atomically(scans, known.to_bytes())
         write_atomically(self.cohort_path(digest), to_csv(table.reset_index(names="subject_id")))
         description = {
             "format": FORMAT,
             **{name: getattr(cohort, name) for name in _DESCRIBED},
             "excluded": dict(cohort.excluded),
+            "ties": [tie.cause for tie in cohort.kept_ties],
+            "left_out": [view.regions[n] for view in cohort.views for n in view.left_out],
+            "columns": {name: asdict(how) for name, how in cohort.column_types.items()},
             "audit": audit.warnings,
         }
         path = self.cohort_path(digest).with_suffix(".json")
@@ -233,22 +238,6 @@ class Store:
                 abandoned = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
                 if abandoned and _PARTIAL.fullmatch(path.name):
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-def fingerprints(cohort: Cohort) -> pd.DataFrame:
-    """Return the mean of each tenth of a subject's sorted correlations, to recognise a scan by.
-
-    Unlike a hash, this survives rounding, another order of the regions, and saving the series as a
-    matrix. Parcels that are yet to be fitted have no fingerprint.
-    """
-    scans, n_parts = cohort.views[0], len(FINGERPRINT)
-    edges = np.triu_indices(0 if scans.clustering else scans.n_regions, k=1)
-    if len(edges[0]) < n_parts:
-        return pd.DataFrame(index=cohort.subjects.index)
-    matrices = scans.arrays if scans.series is None else map(pearson, scans.series)
-    tenths = (np.array_split(np.sort(matrix[edges]), n_parts) for matrix in matrices)
-    means = np.array([[tenth.mean(dtype=float) for tenth in each] for each in tenths])
-    return pd.DataFrame(means.round(7), cohort.subjects.index, FINGERPRINT)
 
 
 def _identity(entry: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -4,17 +4,18 @@ In a classification these are the logits, and in a regression the prediction.
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from scipy.stats import pearsonr
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
@@ -26,7 +27,38 @@ Solver = Callable[[np.ndarray, np.ndarray], Coefficients]
 _RIDGE_PENALTIES = np.logspace(-3, 2, 11)
 #: Platt scaling with this slope keeps a machine's ranking, and claims next to no confidence.
 _LEAST_SLOPE = 0.01
-_LAST_SPECTRUM: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
+#: The spectra of a training part and of its five inner folds. Permutations ask for them again.
+_SPECTRA: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
+_MOST_SPECTRA = 6
+
+
+class Fold(NamedTuple):
+    """The rows and the features of the two parts of an inner fold."""
+
+    train: np.ndarray
+    held_out: np.ndarray
+    train_features: np.ndarray
+    held_out_features: np.ndarray
+
+
+class Holdout(NamedTuple):
+    """How to leave training subjects out, to choose a penalty or to calibrate.
+
+    Attributes
+    ----------
+    groups : ndarray of shape (n_subjects,), optional
+        The rows of one group are left out together.
+    folds : sequence of Fold
+        If the features were adjusted across subjects: folds in which that was done again without
+        the held-out subjects. These then take the place of leaving out rows of the features.
+    """
+
+    groups: np.ndarray | None = None
+    folds: Sequence[Fold] = ()
+
+
+#: Returns the weights, the intercept, and each subject's raw outputs from when it was left out.
+TunedSolver = Callable[[np.ndarray, np.ndarray, Holdout], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -45,16 +77,27 @@ class LinearModel:
     regress : callable, optional
         The same for a continuous target, with one row of weights. None if the model cannot regress.
     predict_many : callable, optional
-        Maps the training features, (n_train, n_targets) targets and the test features to
-        (n_test, n_targets) predictions, far faster than a fit for each target would. Two classes
-        are given as -1 and 1, and the predictions then rank the subjects as ``solve`` does.
+        Maps the training features, (n_train, n_targets) targets, the test features and perhaps a
+        ``Holdout`` to (n_test, n_targets) predictions, far faster than a fit for each target would.
+        Two classes are given as -1 and 1, and the predictions then rank the subjects as ``solve``
+        does.
+    tuned_solve, tuned_regress : callable, optional
+        For a model that leaves out training subjects to tune or calibrate itself: the same as
+        ``solve`` and ``regress``, given a ``Holdout``.
     """
 
     reads: Literal["edges", "covariates", "nothing"]
     solve: Solver | None
     revision: int = 1
     regress: Solver | None = None
-    predict_many: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
+    predict_many: Callable[..., np.ndarray] | None = None
+    tuned_solve: TunedSolver | None = None
+    tuned_regress: TunedSolver | None = None
+
+
+def _for_strangers(solver: TunedSolver) -> Solver:
+    """Return the solver for subjects who are unrelated, and whose features are their own."""
+    return lambda features, targets: solver(features, targets, Holdout())[:2]
 
 
 def logistic(*, C: Positive = 1.0) -> LinearModel:
@@ -80,7 +123,8 @@ def svm(*, C: Positive = 1.0) -> LinearModel:
     Dadi, Rahim, Abraham, Chyzhyk, Milham, Thirion and Varoquaux (2019). Benchmarking Functional
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
-    return LinearModel("edges", partial(_svm, C=C), revision=2)
+    solve = partial(_svm, C=C)
+    return LinearModel("edges", _for_strangers(solve), revision=2, tuned_solve=solve)
 
 
 def confounds(*, C: Positive = 1.0) -> LinearModel:
@@ -103,6 +147,8 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
     Without ``alpha``, the penalty with the lowest leave-one-out error on the training subjects is
     chosen, from 0.001 to 100 times the mean squared norm of their centred edges. That error has a
     closed form, which scikit-learn's ``RidgeCV`` uses too, so the search costs next to nothing.
+    Persons and families are left out whole. After ComBat or confound regression, five inner folds
+    that repeat the adjustment take the place of leaving one out.
 
     To classify, it regresses -1 and 1, one class against the rest. The leave-one-out predictions
     then calibrate the probabilities (Platt scaling, with positive slopes).
@@ -112,11 +158,14 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
     Dadi, Rahim, Abraham, Chyzhyk, Milham, Thirion and Varoquaux (2019). Benchmarking Functional
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
+    solve, regress = partial(_ridge_classifier, alpha=alpha), partial(_ridge_regressor, alpha=alpha)
     return LinearModel(
         "edges",
-        partial(_ridge_classifier, alpha=alpha),
-        regress=partial(_ridge_regressor, alpha=alpha),
+        _for_strangers(solve),
+        regress=_for_strangers(regress),
         predict_many=partial(_ridge_predictions, alpha=alpha),
+        tuned_solve=solve,
+        tuned_regress=regress,
     )
 
 
@@ -157,88 +206,169 @@ def _logistic(features: np.ndarray, labels: np.ndarray, C: float) -> Coefficient
     return weights, intercept
 
 
-def _svm(features: np.ndarray, labels: np.ndarray, C: float) -> Coefficients:
+def _svm(
+    features: np.ndarray, labels: np.ndarray, holdout: Holdout, C: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     features = features.astype(np.float64)
     kernel = features @ features.T
     machines = OneVsRestClassifier(SVC(C=C, kernel="precomputed")).fit(kernel, labels)
     weights = np.vstack([m.dual_coef_ @ features[m.support_] for m in machines.estimators_])
     intercept = np.hstack([m.intercept_ for m in machines.estimators_])
-    if (n_folds := min(5, np.bincount(labels).min())) > 1:
-        folds = StratifiedKFold(n_folds, shuffle=True, random_state=0)
-        margins = cross_val_predict(machines, kernel, labels, cv=folds, method="decision_function")
-    else:
-        margins = machines.decision_function(kernel)
+    margins = machines.decision_function(kernel)  # kept only if a class is too small to hold out
+    for train, held_out, of_train, of_held_out in _fold_kernels(kernel, labels, holdout):
+        if len(np.unique(labels[train])) == len(machines.classes_):
+            fitted = clone(machines).fit(of_train, labels[train])
+            margins[held_out] = fitted.decision_function(of_held_out)
+        else:
+            margins[held_out] = 0
     return _calibrated(weights, intercept, margins.reshape(len(labels), -1), labels)
 
 
-def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal.
+def _fold_kernels(kernel: np.ndarray, labels: np.ndarray, holdout: Holdout) -> Iterator[Fold]:
+    """Yield inner folds whose features are products with those of the fold's training part."""
+    for train, held_out, of_train, of_held_out in holdout.folds:
+        columns = of_train.astype(np.float64).T
+        yield Fold(train, held_out, of_train @ columns, of_held_out @ columns)
+    if not holdout.folds:
+        for train, held_out in stratified_rows(labels, holdout.groups):
+            yield Fold(
+                train, held_out, kernel[np.ix_(train, train)], kernel[np.ix_(held_out, train)]
+            )
 
-    The last result is remembered, because a fit's permutations follow it with the same features.
+
+def stratified_rows(
+    strata: np.ndarray, groups: np.ndarray | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the training and held-out rows of up to five folds that keep groups whole.
+
+    There are none if a stratum has a single group.
     """
+    units = np.arange(len(strata)) if groups is None else groups
+    n_folds = min(5, *(len(set(units[strata == one])) for one in np.unique(strata)))
+    if n_folds < 2:
+        return []
+    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+    folds = splitter(n_folds, shuffle=True, random_state=0).split(units, strata, groups)
+    return [(train, held_out) for train, held_out in folds if len(held_out)]
+
+
+def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal."""
     key = centred.shape, hashlib.sha256(np.ascontiguousarray(centred).data).digest()
-    if (spectrum := _LAST_SPECTRUM.get(key)) is None:
+    if (spectrum := _SPECTRA.get(key)) is None:
         gram = centred @ centred.T
         scale = np.trace(gram) / len(gram) or 1.0
         # The intercept is not penalised. Adding a constant to the Gram matrix makes the constant
         # vector its last eigenvector, which is then dropped.
         values, vectors = np.linalg.eigh(gram + 2 * scale)
-        _LAST_SPECTRUM.clear()
-        spectrum = _LAST_SPECTRUM[key] = values[:-1].clip(0), vectors[:, :-1], scale
+        spectrum = _SPECTRA[key] = values[:-1].clip(0), vectors[:, :-1], scale
     return spectrum
 
 
 def _ridge_fit(
-    centred: np.ndarray, targets: np.ndarray, alpha: float | None, one_penalty: bool = False
+    centred: np.ndarray,
+    targets: np.ndarray,
+    holdout: Holdout,
+    alpha: float | None,
+    one_penalty: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the dual coefficients and the leave-one-out predictions, shaped like ``targets``.
+    """Return the dual coefficients and the held-out predictions, shaped like ``targets``.
 
-    With the Gram matrix K of the centred features, the dual coefficients are c = (K + alpha I)⁻¹ y,
-    and subject i's leave-one-out error is c_i divided by the i-th diagonal entry of that inverse.
-    One eigendecomposition of K gives the inverse for every penalty and every column of ``targets``.
+    With the Gram matrix K of the centred features, the dual coefficients are c = (K + alpha I)⁻¹ y.
+    One eigendecomposition of K gives that inverse for every penalty and every column of targets.
     """
+    if len(_SPECTRA) > (_MOST_SPECTRA if holdout.folds else 1):
+        _SPECTRA.clear()
     values, vectors, scale = _spectrum(centred)
-    projected = vectors.T @ targets
     penalties = scale * _RIDGE_PENALTIES if alpha is None else np.array([alpha])
-    inverses = 1 / (values[:, None] + penalties)
-    diagonals = vectors**2 @ inverses
-    errors = np.zeros((len(penalties), targets.shape[1]))
-    if alpha is None:
-        single = projected.astype(np.float32)  # precise enough to compare errors, and twice as fast
-        for number, (inverse, diagonal) in enumerate(zip(inverses.T, diagonals.T, strict=True)):
-            to_errors = (vectors * inverse / diagonal[:, None]).astype(np.float32)
-            errors[number] = np.square(to_errors @ single).mean(axis=0)
-    best = (errors.sum(axis=1, keepdims=True) if one_penalty else errors).argmin(axis=0)
-    dual = vectors @ (inverses[:, best] * projected)
-    return dual, targets - dual / diagonals[:, best]
+    inverses, projected = 1 / (values[:, None] + penalties), vectors.T @ targets
+    if holdout.folds:
+        candidates = _fold_errors(holdout.folds, targets, penalties)
+    else:
+        candidates = _left_out_errors(vectors, inverses, projected, holdout.groups)
+    best, lowest = np.zeros(targets.shape[1], dtype=int), np.full(targets.shape[1], np.inf)
+    best_errors = np.zeros(targets.shape)
+    for number, errors in enumerate(candidates):
+        squares = np.square(errors).mean(axis=0)
+        squares = np.full_like(squares, squares.sum()) if one_penalty else squares
+        better = squares < lowest
+        best[better], lowest[better] = number, squares[better]
+        best_errors[:, better] = errors[:, better]
+    return vectors @ (inverses[:, best] * projected), targets - best_errors
+
+
+def _left_out_errors(
+    vectors: np.ndarray, inverses: np.ndarray, projected: np.ndarray, groups: np.ndarray | None
+) -> Iterator[np.ndarray]:
+    """Yield each penalty's (n_subjects, n_targets) errors of leaving out one group at a time.
+
+    A subject's error is its dual coefficient divided by its diagonal entry of (K + alpha I)⁻¹. For
+    a group, that entry becomes the group's block of the inverse, and the division a linear system.
+    """
+    families = []
+    if groups is not None:
+        names, sizes = np.unique(groups, return_counts=True)
+        families = [np.flatnonzero(groups == name) for name in names[sizes > 1] if len(names) > 1]
+    # For many shuffles, single precision is enough to compare errors, and is twice as fast.
+    precision = np.float32 if projected.shape[1] > 100 else np.float64
+    for inverse in inverses.T:
+        to_duals = vectors * inverse
+        to_errors = to_duals / (to_duals * vectors).sum(axis=1, keepdims=True)
+        for rows in families:
+            to_errors[rows] = np.linalg.solve(to_duals[rows] @ vectors[rows].T, to_duals[rows])
+        yield to_errors.astype(precision, copy=False) @ projected.astype(precision, copy=False)
+
+
+def _fold_errors(
+    folds: Sequence[Fold], targets: np.ndarray, penalties: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield each penalty's (n_subjects, n_targets) errors on the folds' held-out subjects."""
+    factorised = []
+    for train, held_out, of_train, of_held_out in folds:
+        centre = of_train.mean(axis=0, dtype=np.float64)
+        centred = of_train - centre
+        values, vectors, _ = _spectrum(centred)
+        products = (of_held_out - centre) @ centred.T @ vectors
+        factorised.append((train, held_out, values, vectors, products))
+    for penalty in penalties:
+        errors = np.array(targets, dtype=float)
+        for train, held_out, values, vectors, products in factorised:
+            shares = (products / (values + penalty)) @ vectors.T + 1 / len(train)
+            errors[held_out] -= shares @ targets[train]
+        yield errors
 
 
 def _ridge_regressor(
-    features: np.ndarray, targets: np.ndarray, alpha: float | None
-) -> Coefficients:
+    features: np.ndarray, targets: np.ndarray, holdout: Holdout, alpha: float | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     centre = features.mean(axis=0, dtype=np.float64)
-    dual, _ = _ridge_fit(features - centre, targets[:, None], alpha)
+    dual, held_out = _ridge_fit(features - centre, targets[:, None], holdout, alpha)
     weights = dual.T @ (features - centre)
-    return weights, targets.mean() - weights @ centre
+    return weights, targets.mean() - weights @ centre, held_out
 
 
 def _ridge_classifier(
-    features: np.ndarray, labels: np.ndarray, alpha: float | None
-) -> Coefficients:
+    features: np.ndarray, labels: np.ndarray, holdout: Holdout, alpha: float | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     signs = 2 * np.eye(labels.max() + 1)[labels] - 1
     signs = signs[:, 1:] if signs.shape[1] == 2 else signs
     centre = features.mean(axis=0, dtype=np.float64)
-    dual, held_out = _ridge_fit(features - centre, signs, alpha, one_penalty=True)
+    dual, held_out = _ridge_fit(features - centre, signs, holdout, alpha, one_penalty=True)
     weights = dual.T @ (features - centre)
     return _calibrated(weights, signs.mean(axis=0) - weights @ centre, held_out, labels)
 
 
 def _ridge_predictions(
-    train: np.ndarray, targets: np.ndarray, test: np.ndarray, alpha: float | None
+    train: np.ndarray,
+    targets: np.ndarray,
+    test: np.ndarray,
+    holdout: Holdout | None = None,
+    *,
+    alpha: float | None,
 ) -> np.ndarray:
     centre = train.mean(axis=0, dtype=np.float64)
     centred = train - centre
-    dual, _ = _ridge_fit(centred, targets, alpha)
+    dual, _ = _ridge_fit(centred, targets, holdout or Holdout(), alpha)
     return ((test - centre) @ centred.T) @ dual + targets.mean(axis=0)
 
 
@@ -269,12 +399,13 @@ def _class_shares(features: np.ndarray, labels: np.ndarray) -> Coefficients:
 
 def _calibrated(
     weights: np.ndarray, intercept: np.ndarray, margins: np.ndarray, labels: np.ndarray
-) -> Coefficients:
-    """Turn one-against-the-rest machines into logits, given their margins on held-out subjects."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turn one-against-the-rest machines, and their margins on held-out subjects, into logits."""
     # Two classes share one machine, and so one slope.
     owners = np.array([[-0.5], [0.5]]) if len(weights) == 1 else np.eye(len(weights))
     slopes, offsets = _platt(margins, labels, owners)
-    return (owners * slopes) @ weights, (owners * slopes) @ intercept + offsets
+    to_logits = owners * slopes
+    return to_logits @ weights, to_logits @ intercept + offsets, margins @ to_logits.T + offsets
 
 
 def _platt(margins: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> Coefficients:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from edgequad_lib.errors import some
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
 from edgequad_lib.evaluation.statistics import ALPHA
 from edgequad_lib.experiments.jobs import CONFIGURATION
@@ -74,7 +75,7 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
     topics = [
         _subjects(run),
         _connectivity(run),
-        [*_models(run.fits), *_training(run), *_searches(run.fits)],
+        [*_models(run), *_training(run), *_searches(run.fits)],
         _evaluation(run),
         [*_statistics(run, compared), *([_PATTERNS] if explained else []), *_software(run)],
     ]
@@ -107,6 +108,16 @@ def _subjects(run: Run) -> Iterator[str]:
             yield (
                 f"Subjects with the same {cohort['group_column']} were never divided between "
                 "training and testing, and were resampled together."
+            )
+        if cohort["ties"]:
+            yield (
+                f"Some rows were found to belong together, through {listed(cohort['ties'])}. They "
+                "were never divided between training and testing, and were resampled together."
+            )
+        if cohort["left_out"]:
+            yield (
+                f"We left out {counted(len(cohort['left_out']), 'region')} for everybody, because "
+                f"a lack of signal there went with the outcome: {some(cohort['left_out'], 10)}."
             )
 
 
@@ -150,7 +161,8 @@ def _connectivity(run: Run) -> Iterator[str]:
         yield f"{_scope(fits, scaled)} each edge was standardised over the training subjects."
 
 
-def _models(fits: pd.DataFrame) -> Iterator[str]:
+def _models(run: Run) -> Iterator[str]:
+    fits = run.fits
     scans = fits[reads_scans(fits)].drop_duplicates(list(CONFIGURATION))
     asked, references = scans[~scans["baseline"]], scans[scans["baseline"]]
     if len(asked):
@@ -164,7 +176,13 @@ def _models(fits: pd.DataFrame) -> Iterator[str]:
     for (reads, columns), rows in with_columns.groupby([reads_scans(with_columns), "covariates"]):
         names = listed(str(columns).split("+"))
         if reads:
-            yield f"We also gave {listed(rows['model'])} the covariates {names} beside the edges."
+            stacked = run.has_fits and "stacking" in run.record(rows["fit_id"].iloc[0])["revisions"]
+            yield f"We also gave {listed(rows['model'])} the covariates {names}" + (
+                ": those that went with the outcome in the training subjects (p < 0.05, with "
+                "Bonferroni's correction) were stacked with the scans' cross-validated score."
+                if stacked
+                else "."
+            )
         else:
             yield f"A linear model of {names} alone showed what can be predicted without the scans."
     if (fits["model"] == "mean").any():

@@ -43,6 +43,7 @@ class Cost:
     def refits_at_once(self, cohort: Cohort) -> bool:
         """Whether any number of refits on other targets share one factorisation."""
         simple = self.setup.candidates == ({},) and task_of(cohort).n_outputs <= 2
+        simple = simple and not self.setup.reads_covariates
         return simple and self.setup.factory.address == "ridge"
 
     def refits_per_job(self, cohort: Cohort, n_refits: int) -> int:
@@ -57,7 +58,8 @@ class Cost:
             return 0.0
         matrices = 4.0 * _entries(cohort)
         if not self.n_weights:  # the edges are also copied, once in double precision
-            return 2.2 * matrices
+            # Adjusted matrices are made again, for five inner folds whose edges are kept.
+            return (6.5 if self.setup.representation().adjustments else 2.2) * matrices
         # Each weight comes with its gradient, Adam's two moments and checkpoints.
         return 1.2 * matrices + 20.0 * self.n_weights + self._activation_bytes(cohort)
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import COVARIATES
+from edgequad_lib.encoding import check_columns, design, levels_of
 from edgequad_lib.errors import InputError, some
-
-_CATEGORIES = ("sex", "site")
 
 
 def named(text: str) -> list[str]:
@@ -26,61 +25,38 @@ def available(subjects: pd.DataFrame, columns: Sequence[str] = ()) -> list[str]:
 
 def check(subjects: pd.DataFrame, columns: Sequence[str], model: str) -> None:
     """Refuse columns that cannot serve as covariates. ``subjects`` has no label or target."""
-    if absent := [name for name in columns if name not in subjects]:
-        raise InputError(
-            f"covariates cannot use {some(absent)}: the subjects' table has no such column, or it "
-            f"is what is being predicted. Choose from: {some(subjects.columns, 20)}."
-        )
+    check_columns(subjects, columns, "covariates")
     if not available(subjects, columns):
         raise InputError(
             f"{model} needs {some(columns) or 'age, sex, motion or site'}, and this cohort has "
             "none that varies. Add one to the participants table, or choose another model."
         )
-    for name in set(columns) - set(_CATEGORIES):
-        values = subjects[name].dropna()
-        if _is_category(name, values) and values.nunique() > max(2, len(values) / 2):
-            raise InputError(
-                f"covariates: {name!r} is text with {values.nunique()} different values, such as "
-                f"{some(values.unique()[:3])}. Make it a number, or leave it out."
-            )
 
 
 def learn(subjects: pd.DataFrame, columns: Sequence[str] = ()) -> dict[str, Any]:
     """Return each covariate's levels, or its mean and standard deviation, in the training part."""
     return {
-        name: {"levels": sorted(set(map(str, subjects[name].dropna())))}
-        if _is_category(name, subjects[name])
+        name: {"levels": levels}
+        if levels
         else {"mean": float(subjects[name].mean()), "sd": float(subjects[name].std())}
-        for name in available(subjects, columns)
+        for name, levels in levels_of(subjects, available(subjects, columns)).items()
     }
 
 
+def levels(encoding: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return the levels of each covariate that ``learn`` found; none for a quantity."""
+    return {name: known.get("levels", []) for name, known in encoding.items()}
+
+
+def blocks(subjects: pd.DataFrame, encoding: Mapping[str, Any]) -> list[np.ndarray]:
+    """Return each covariate's indicators or z-score. A missing value or an unseen level gives 0."""
+    columns = design(subjects, levels(encoding))
+    return [
+        ((columns[[name]] - known.get("mean", 0)) / known.get("sd", 1)).fillna(0).to_numpy()
+        for name, known in encoding.items()
+    ]
+
+
 def encode(subjects: pd.DataFrame, encoding: Mapping[str, Any]) -> np.ndarray:
-    """Return indicators and z-scores. A missing value or an unseen level counts as 0."""
-    if absent := [name for name in encoding if name not in subjects]:
-        raise InputError(f"The model needs {some(absent)}. Add that to the participants table.")
-    columns = [np.zeros(len(subjects))]  # so that a model can be fitted even with no covariate
-    for name, known in encoding.items():
-        values = subjects[name]
-        if "levels" in known:
-            columns += [values.astype(str).isin([one]).to_numpy(float) for one in known["levels"]]
-        else:
-            scores = (_numbers(name, values) - known["mean"]) / known["sd"]
-            columns.append(scores.fillna(0).to_numpy())
-    return np.column_stack(columns)
-
-
-def _is_category(name: str, values: pd.Series) -> bool:
-    if name in (*COVARIATES, *_CATEGORIES):
-        return name in _CATEGORIES
-    return not pd.api.types.is_numeric_dtype(values)
-
-
-def _numbers(name: str, values: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    if len(text := values[numbers.isna() & values.notna()]):
-        raise InputError(
-            f"{name!r} was a number in training, but here it holds {some(text.unique()[:3])}. "
-            "Correct the participants table."
-        )
-    return numbers
+    """Return all the ``blocks``, after a column of zeros that serves if there is no covariate."""
+    return np.hstack([np.zeros((len(subjects), 1)), *blocks(subjects, encoding)])

@@ -42,7 +42,7 @@ class _ConnectomeEstimator(BaseEstimator):
         model: Any = "edgequad",
         *,
         objective: str = "erm",
-        recipe: str = "unified",
+        recipe: str = "standard",
         epochs: int | None = None,
         patience: int | None = None,
         options: str | Mapping[str, Any] | None = None,

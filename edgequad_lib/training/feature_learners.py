@@ -1,24 +1,27 @@
 """The learners of feature vectors: the linear models, and a user's scikit-learn estimator."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
 from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.errors import InputError
-from edgequad_lib.models.linear import LinearModel
+from edgequad_lib.models.linear import Fold, Holdout, LinearModel, stratified_rows
 from edgequad_lib.training import covariates
 from edgequad_lib.training.hardware import repeatable
 from edgequad_lib.training.learners import Inputs, Learner
 from edgequad_lib.training.loop import Report
+from edgequad_lib.training.patterns import raw_of
+from edgequad_lib.training.stacking import Stack, fit_stack, telling_columns
 
 
 class _FeatureLearner(Learner):
-    """A learner of feature vectors: each matrix's upper triangle, then any covariates."""
+    """A learner of feature vectors: each matrix's upper triangle, or else the covariates."""
 
     def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
         name, objective = self.setup.factory.name, self.setup.objective
@@ -30,8 +33,13 @@ class _FeatureLearner(Learner):
     def fit(
         self, training: Inputs, validation: Mapping[str, Inputs], report: Report | None = None
     ) -> dict[str, Self]:
-        self._learn_encoding(training)
-        self._fit(self._features(training), training.targets)
+        if self.setup.reads_covariates:
+            columns = covariates.named(self.setup.fit_options.covariates)
+            self.details["covariates"] = covariates.learn(training.subjects, columns)
+        features = _edges(training) if self.setup.reads_scans else self._features(training)
+        held_out = self._fit(features, training)
+        if self.setup.reads_scans and self.setup.reads_covariates:
+            self._add_covariates(self._stack(features, training, held_out))
         self.mark_if_one_class(*validation.values(), training)
         return {name: self.holding(self.arrays, self.details) for name in validation or ["best"]}
 
@@ -40,25 +48,50 @@ class _FeatureLearner(Learner):
             return self._predict(self._features(inputs))
 
     @abstractmethod
-    def _fit(self, features: np.ndarray, targets: np.ndarray) -> None: ...
+    def _fit(self, features: np.ndarray, training: Inputs) -> np.ndarray | None:
+        """Fit, and return the subjects' held-out raw outputs if those came with the fit."""
+
+    @abstractmethod
+    def _refit(self, fold: Fold, targets: np.ndarray) -> np.ndarray:
+        """Return the raw outputs for a fold's held-out subjects. The learner stays as it is."""
+
+    @abstractmethod
+    def _add_covariates(self, stack: Stack) -> None:
+        """Make the fitted model of the edges one of the edges and the covariates."""
 
     @abstractmethod
     def _predict(self, features: np.ndarray) -> np.ndarray: ...
 
-    def _learn_encoding(self, training: Inputs) -> None:
-        if self.setup.reads_covariates:
-            columns = covariates.named(self.setup.fit_options.covariates)
-            self.details["covariates"] = covariates.learn(training.subjects, columns)
-        if self.setup.reads_covariates and self.setup.reads_scans:
-            # A covariate gets the variance of all edges together. Otherwise the heavy penalty that
-            # thousands of edges need would also shrink its weight to nothing.
-            total_variance = _edges(training).var(axis=0, dtype=np.float64).sum()
-            self.details["covariate_scale"] = float(np.sqrt(total_variance)) or 1.0
+    def _stack(self, edges: np.ndarray, training: Inputs, held_out: np.ndarray | None) -> Stack:
+        """Weigh the scans' held-out score against those covariates that go with the outcome."""
+        task, targets, encoding = self.task, training.targets, self.details["covariates"]
+        blocks = covariates.blocks(training.subjects, encoding)
+        used = np.r_[False, telling_columns(task, blocks, targets, training.groups)]
+        weights = np.zeros((task.n_outputs, len(used)))
+        if not used.any():
+            return Stack(1.0, weights, np.zeros(task.n_outputs))
+        if held_out is None:
+            held_out = raw_of(task.chance(targets, len(targets)))
+            for fold in self._folds(edges, training):
+                if not task.classes or len(set(targets[fold.train])) == task.n_outputs:
+                    held_out[fold.held_out] = self._refit(fold, targets[fold.train])
+        encoded = covariates.encode(training.subjects, encoding)[:, used]
+        slope, weights[:, used], intercept = fit_stack(task, held_out, encoded, targets)
+        return Stack(slope, weights, intercept)
+
+    def _folds(self, edges: np.ndarray, training: Inputs) -> Iterator[Fold]:
+        if training.readjusted:
+            yield from training.readjusted()
+            return
+        strata = training.targets if self.task.classes else np.zeros(len(edges), dtype=int)
+        for train, held_out in stratified_rows(strata, training.groups):
+            yield Fold(train, held_out, edges[train], edges[held_out])
 
     def _features(self, inputs: Inputs) -> np.ndarray:
         if "covariates" not in self.details:
             return _edges(inputs)
         encoded = covariates.encode(inputs.subjects, self.details["covariates"])
+        # Formats 1 and 2 stored a scale for the covariates beside the edges.
         return np.hstack([_edges(inputs), self.details.get("covariate_scale", 1.0) * encoded])
 
 
@@ -81,22 +114,50 @@ class LinearLearner(_FeatureLearner):
         if self.setup.fit_options.with_covariates and self.setup.factory.address == "cpm":
             raise InputError("cpm adds up edges, and cannot take with_covariates. Use ridge.")
 
+    @property
+    def holds_out(self) -> bool:
+        if self.task.classes:
+            return self.model.tuned_solve is not None
+        return self.model.tuned_regress is not None and self.setup.options.get("alpha") is None
+
     def predict_many(
         self, training: Inputs, targets: np.ndarray, test: Inputs
     ) -> np.ndarray | None:
-        if self.model.predict_many is None or self.task.n_outputs > 2:
+        if (
+            self.model.predict_many is None
+            or self.task.n_outputs > 2
+            or self.setup.reads_covariates
+        ):
             return None
-        self._learn_encoding(training)
         coded = 2.0 * targets - 1 if self.task.classes else targets
-        scores = self.model.predict_many(self._features(training), coded, self._features(test))
+        scores = self.model.predict_many(_edges(training), coded, _edges(test), _holdout(training))
         signs = [-1, 1] if self.task.classes else [1]
         return self.task.link(scores.T[:, :, None] * signs)
 
-    def _fit(self, features: np.ndarray, targets: np.ndarray) -> None:
+    def _fit(self, features: np.ndarray, training: Inputs) -> np.ndarray | None:
+        held_out = None
+        tuned = self.model.tuned_solve if self.task.classes else self.model.tuned_regress
+        if tuned and self.holds_out:
+            weights, intercept, held_out = tuned(features, training.targets, _holdout(training))
+        else:
+            weights, intercept = self._solve(features, training.targets)
+        self.arrays = {"weights": weights, "intercept": intercept}
+        return held_out
+
+    def _refit(self, fold: Fold, targets: np.ndarray) -> np.ndarray:
+        weights, intercept = self._solve(fold.train_features, targets)
+        return fold.held_out_features @ weights.T + intercept
+
+    def _solve(self, features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         solve = self.model.solve if self.task.classes else self.model.regress
         assert solve is not None, "check refuses such a model"
-        weights, intercept = solve(features, targets)
-        self.arrays = {"weights": weights, "intercept": intercept}
+        return solve(features, targets)
+
+    def _add_covariates(self, stack: Stack) -> None:
+        self.arrays = {
+            "weights": np.hstack([stack.slope * self.arrays["weights"], stack.weights]),
+            "intercept": stack.slope * self.arrays["intercept"] + stack.intercept,
+        }
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
         return self.task.link(features @ self.arrays["weights"].T + self.arrays["intercept"])
@@ -106,6 +167,7 @@ class EstimatorLearner(_FeatureLearner):
     """A user's scikit-learn estimator. It could be stored only as a pickle, so it is not."""
 
     storable = False
+    stack: Stack | None = None
 
     def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
         super().check(subjects, has_series)
@@ -120,22 +182,43 @@ class EstimatorLearner(_FeatureLearner):
                 f"{name} must be a classifier with predict_proba or decision_function."
             )
 
-    def _fit(self, features: np.ndarray, targets: np.ndarray) -> None:
+    def _fit(self, features: np.ndarray, training: Inputs) -> None:
         unseeded = [
             name
             for name, value in self.model.get_params().items()
             if name.split("__")[-1] == "random_state" and value is None
         ]
         self.model.set_params(**dict.fromkeys(unseeded, self.seed))
-        self.model.fit(features, targets)
+        self.model.fit(features, training.targets)
+
+    def _refit(self, fold: Fold, targets: np.ndarray) -> np.ndarray:
+        other = copy(self)
+        other.model = clone(self.model).fit(fold.train_features, targets)
+        return raw_of(other._outputs(fold.held_out_features))
+
+    def _add_covariates(self, stack: Stack) -> None:
+        self.stack = stack
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
+        if self.stack is None:
+            return self._outputs(features)
+        slope, weights, intercept = self.stack
+        edges, encoded = np.hsplit(features, [-weights.shape[1]])
+        return self.task.link(
+            slope * raw_of(self._outputs(edges)) + encoded @ weights.T + intercept
+        )
+
+    def _outputs(self, features: np.ndarray) -> np.ndarray:
         if not self.task.classes:
             return np.asarray(self.model.predict(features), dtype=float).reshape(-1, 1)
         if hasattr(self.model, "predict_proba"):
             return np.asarray(self.model.predict_proba(features), dtype=float)
         margins = np.asarray(self.model.decision_function(features), dtype=float)
         return self.task.link(np.outer(margins, [0, 1]) if margins.ndim == 1 else margins)
+
+
+def _holdout(training: Inputs) -> Holdout:
+    return Holdout(training.groups, training.readjusted() if training.readjusted else ())
 
 
 def _edges(inputs: Inputs) -> np.ndarray:

@@ -4,7 +4,7 @@ A learner fits one model to one atlas's inputs.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -15,10 +15,11 @@ import pandas as pd
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.task import NOT_LEARNED, Task
 from edgequad_lib.models.base import Network
+from edgequad_lib.models.linear import Fold
 from edgequad_lib.training.loop import Report
 from edgequad_lib.training.setups import Setup
 
-*_, _ONE_CLASS = NOT_LEARNED
+*_, _ONE_CLASS, _ONE_VALUE = NOT_LEARNED
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +35,19 @@ class Inputs:
     subjects : DataFrame
         The subjects' table, without the label or the target.
     series : sequence of ndarray, optional
+    groups : ndarray of shape (n_subjects,), optional
+        Each subject's person or family, if any two share one.
+    readjusted : callable, optional
+        For a training part whose matrices were adjusted across subjects: returns inner folds in
+        which that was done again, without the held-out subjects.
     """
 
     matrices: np.ndarray
     targets: np.ndarray
     subjects: pd.DataFrame
     series: Sequence[np.ndarray] | None = None
+    groups: np.ndarray | None = None
+    readjusted: Callable[[], list[Fold]] | None = None
 
 
 class Learner(ABC):
@@ -87,6 +95,11 @@ class Learner(ABC):
     def predict(self, inputs: Inputs) -> np.ndarray:
         """Return the task's outputs, of shape (n_subjects, n_outputs)."""
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the fit leaves out some of its training subjects, to tune or calibrate itself."""
+        return False
+
     def predict_many(
         self, training: Inputs, targets: np.ndarray, test: Inputs
     ) -> np.ndarray | None:
@@ -112,12 +125,12 @@ class Learner(ABC):
         self.details.setdefault("not_learned", {"reason": reason, "advice": NOT_LEARNED[reason]})
 
     def mark_if_one_class(self, *parts: Inputs) -> None:
-        """Mark a classifier of scans that gives all the subjects of these parts the same class."""
-        if not (self.task.classes and self.setup.reads_scans):
+        """Mark a model of scans that gives all the subjects of these parts one class, or value."""
+        if not self.setup.reads_scans:
             return
-        predicted: set[int] = set()
+        predicted: set[float] = set()
         for part in parts:
             predicted.update(self.task.decide(self.predict(part)))
             if len(predicted) > 1:
                 return
-        self.mark(_ONE_CLASS)
+        self.mark(_ONE_CLASS if self.task.classes else _ONE_VALUE)

@@ -14,6 +14,7 @@ from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.task import Task, task_of
 from edgequad_lib.layers.common import count_weights
 from edgequad_lib.models import registry
+from edgequad_lib.training import covariates
 from edgequad_lib.training.building import learner_type, new_learner
 from edgequad_lib.training.costs import Cost
 from edgequad_lib.training.factories import Factory, fingerprint, imported
@@ -33,6 +34,9 @@ REVISIONS = {
     "ensemble": 1,
     "loop": 1,
     "objectives": 1,
+    "gaps": 1,
+    "holdout": 1,
+    "stacking": 1,
 }
 _OFF = ("none", "false", "")
 
@@ -99,6 +103,7 @@ def effective_options(setup: Setup) -> dict[str, Any]:
 def check_setup(setup: Setup, cohort: Cohort) -> Needs:
     """Raise an ``InputError`` if the setup cannot be fitted on the cohort."""
     task, subjects = task_of(cohort), cohort.subjects_without_outcome
+    cohort.settle(_columns_read(setup, subjects), as_covariates=True)
     n_weights = 0
     for scans in cohort.views:
         if setup.reads_scans:
@@ -107,7 +112,7 @@ def check_setup(setup: Setup, cohort: Cohort) -> Needs:
         if isinstance(learner, NetworkLearner):
             n_weights = max(n_weights, count_weights(learner.model))
     is_network = isinstance(learner, NetworkLearner)
-    revisions = _revisions(setup, cohort, is_network)
+    revisions = _revisions(setup, cohort, learner)
     return Needs(learner.needs_validation, is_network, revisions, Cost(setup, n_weights))
 
 
@@ -124,15 +129,24 @@ def check_model(
     return learner
 
 
-def _revisions(setup: Setup, cohort: Cohort, is_network: bool) -> dict[str, int | str]:
+def _columns_read(setup: Setup, subjects: pd.DataFrame) -> list[str]:
+    by_default = setup.reads_covariates and not covariates.named(setup.fit_options.covariates)
+    return [*setup.columns, *(covariates.available(subjects) if by_default else ())]
+
+
+def _revisions(setup: Setup, cohort: Cohort, learner: Learner) -> dict[str, int | str]:
+    representation = setup.representation()
     used = {
         "metrics": True,
         "estimators": True,
         "tangent": setup.connectivity == "tangent",
         "clustering": cohort.parcels == "group",
         "ensemble": len(cohort.views) > 1,
-        "loop": is_network,
+        "loop": isinstance(learner, NetworkLearner),
         "objectives": setup.objective != "erm",
+        "gaps": setup.reads_scans and any(map(representation.adjusts_around_gaps, cohort.views)),
+        "holdout": learner.holds_out and (cohort.has_relatives or bool(representation.adjustments)),
+        "stacking": setup.reads_scans and setup.reads_covariates,
     }
     revisions: dict[str, int | str] = {part: REVISIONS[part] for part in REVISIONS if used[part]}
     revisions["model"] = setup.factory.revision

@@ -11,6 +11,17 @@ import numpy as np
 from safetensors.numpy import load, save
 
 PATTERN_FILE = "patterns.safetensors"
+_NO_VOTES = 0.01
+
+
+def raw_of(outputs: np.ndarray) -> np.ndarray:
+    """Turn probabilities into centred logits. Predicted values, in one column, stay as they are."""
+    values = np.array(outputs, float)
+    if values.shape[1] == 1:
+        return values
+    # Trees and neighbours count votes, and no votes are not an infinitely strong claim.
+    logarithms = np.log(np.where(values > 0, values, _NO_VOTES))
+    return logarithms - logarithms.mean(axis=1, keepdims=True)
 
 
 def edge_pattern(matrices: np.ndarray, outputs: np.ndarray) -> np.ndarray:
@@ -35,10 +46,7 @@ def edge_pattern(matrices: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     >>> edge_pattern(matrices, np.array([[20.0], [30.0]])).tolist()
     [[0.0, 0.25, 0.0]]
     """
-    values = np.asarray(outputs, float)
-    if values.shape[1] > 1:
-        logarithms = np.log(values.clip(1e-300))
-        values = logarithms - logarithms.mean(axis=1, keepdims=True)
+    values = raw_of(outputs)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
     standardised = ((values - values.mean(axis=0)) / spread).astype(matrices.dtype)
     covariances = np.tensordot(standardised.T, matrices, axes=1) / len(matrices)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.connectomes.scans import Layout, Scans
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.splits import inner_folds
 from edgequad_lib.evaluation.task import Classification, Task, task_from, task_of
 from edgequad_lib.models.base import Network
-from edgequad_lib.training import storage
+from edgequad_lib.models.linear import Fold, stratified_rows
+from edgequad_lib.training import covariates, storage
 from edgequad_lib.training.building import fit_learner, new_learner
 from edgequad_lib.training.hardware import repeatable
 from edgequad_lib.training.learners import Inputs, Learner
@@ -145,6 +148,18 @@ class Predictor:
             inputs.append(self._inputs(self.representations[view], aligned, cohort))
         return inputs
 
+    def levels(self) -> dict[str, list[str]]:
+        """Return the columns of the subjects' table that are read, each with its training levels.
+
+        A quantity has none.
+        """
+        representation = self.representations[0]
+        found = covariates.levels(self.checkpoint().details.get("covariates", {}))
+        for step in representation.adjustments:
+            for name, levels in step.levels(representation.learned).items():
+                found[name] = sorted({*found.get(name, ()), *levels})
+        return found
+
     def checkpoint(self, name: str | None = None, view: int = 0) -> Learner:
         """Return one atlas's checkpoint; by default its last, ``best`` or ``ood``."""
         checkpoints = self.checkpoints[view]
@@ -240,7 +255,16 @@ class Predictor:
             return Inputs(np.empty((len(cohort), 0, 0)), targets, subjects)
         transform = representation.fit_transform if fitting else representation.transform
         matrices = transform(scans, subjects)
-        return Inputs(matrices, targets, subjects, representation.series(scans))
+        inputs = Inputs(matrices, targets, subjects, representation.series(scans))
+        if not fitting:
+            return inputs
+        groups = cohort.groups if cohort.has_relatives else None
+        if not representation.adjustments:
+            return replace(inputs, groups=groups)
+        strata = targets if self.task.classes else np.zeros(len(targets), dtype=int)
+        rows = stratified_rows(strata, groups)
+        readjusted = cache(partial(_readjusted, representation, scans, subjects, rows))
+        return replace(inputs, groups=groups, readjusted=readjusted)
 
     def _inner_folds(self, view: int, train: Cohort) -> Iterator[tuple[Inputs, Inputs]]:
         """Yield the two parts of each fold of ``train``, each with a representation of its own."""
@@ -340,6 +364,18 @@ class Predictor:
 
     def _combined(self, by_atlas: list[np.ndarray]) -> np.ndarray:
         return by_atlas[0] if len(by_atlas) == 1 else self.task.combine(by_atlas)
+
+
+def _readjusted(
+    representation: Representation,
+    scans: Scans,
+    subjects: pd.DataFrame,
+    rows: list[tuple[np.ndarray, np.ndarray]],
+) -> list[Fold]:
+    matrices = representation.readjusted(scans, subjects, rows)
+    return [
+        Fold(*fold, *map(upper_triangle, parts)) for fold, parts in zip(rows, matrices, strict=True)
+    ]
 
 
 def _named(validation: Validation) -> Mapping[str, Cohort]:

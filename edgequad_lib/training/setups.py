@@ -73,7 +73,8 @@ class FitOptions:
         The columns that ``confounds`` reads, as in ``"age+iq"``. By default, those of age, sex,
         motion and site that exist.
     with_covariates : bool
-        Whether a linear model or a scikit-learn estimator reads these columns beside the edges.
+        Whether a linear model or a scikit-learn estimator is stacked with those of these columns
+        that go with the outcome.
     """
 
     shuffle_labels: bool = False

@@ -1,7 +1,8 @@
 """A predictor's two files, and the rules under which the code that they name is imported.
 
 ``predictor.json`` holds the settings and ``predictor.safetensors`` the arrays. Nothing is pickled.
-Format 2 stores every option that shapes a prediction, defaults included, and the model's revision.
+It stores every option that shapes a prediction, defaults included, and the model's revision.
+Format 2 had no regions that are left out, and its adjustments also changed missing edges.
 Format 1 stored only the options that were given; ``format_1.json`` has its defaults and revisions.
 """
 
@@ -30,7 +31,7 @@ from edgequad_lib.training import factories
 from edgequad_lib.training.factories import Factory, find_factory
 from edgequad_lib.training.setups import Setup
 
-FORMAT = 2
+FORMAT = 3
 #: Named arrays, for each atlas's number and each of its checkpoints or its ``representation``.
 Arrays = dict[tuple[int, str], dict[str, np.ndarray]]
 

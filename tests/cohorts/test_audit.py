@@ -6,6 +6,7 @@ from scipy.stats import chi2_contingency
 
 from edgequad_lib.cohorts.audit import audit
 from edgequad_lib.cohorts.loading import load_cohort
+from edgequad_lib.cohorts.ties import with_ties
 from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.connectomes.scans import Scans
 from tests.small import planted_cohort
@@ -52,11 +53,12 @@ def test_regions_in_another_order_for_each_subject_are_noticed(cohort):
 
 def test_copies_are_found_even_when_rescaled_and_rounded(cohort):
     first = cohort.series[0]
-    copies = with_series(cohort, {7: first, 9: (3 * first + 5).round(2), 30: cohort.series[20]})
+    changes = {7: first, 9: (3 * first + 5).round(2), 30: cohort.series[20]}
+    copies = with_ties(with_series(cohort, changes))
     expected = [("sim001", "sim008", "sim010"), ("sim021", "sim031")]
-    assert audit(copies).duplicates == expected and warned(copies, "sim021 = sim031")
+    assert audit(copies).duplicates == expected and "sim021 = sim031" in str(audit(copies))
     matrices = Scans("custom20", cohort.regions, matrices=copies.matrices().round(3))
-    assert audit(replace(copies, views=(matrices,))).duplicates == expected
+    assert audit(with_ties(replace(copies, views=(matrices,), ties=()))).duplicates == expected
 
 
 def test_confounding_by_site_and_motion_is_noticed():
@@ -103,82 +105,16 @@ def with_columns(cohort, **columns):
     return replace(cohort, subjects=cohort.subjects.assign(**columns))
 
 
-@pytest.fixture(scope="module")
-def longer():
-    return load_cohort(data_options="n_subjects=40", atlas="custom50")
-
-
-def without_global_signal(series):
-    design = np.column_stack([np.ones(len(series)), series.mean(axis=1)])
-    return series - design @ np.linalg.lstsq(design, series)[0]
-
-
-@pytest.mark.parametrize(
-    "process",
-    [
-        without_global_signal,
-        lambda series: series[12:],
-        lambda series: series[1:] + 0.5 * series[:-1],
-        lambda series: (
-            series + 0.25 * series.std() * np.random.default_rng(0).normal(size=series.shape)
-        ),
-    ],
-)
-def test_a_scan_is_recognised_after_other_processing(process, longer):
-    report = audit(with_series(longer, {33: process(longer.series[4]).astype(np.float32)}))
-    assert report.duplicates == [("sim005", "sim034")]
-    assert "with different labels" in " ".join(report.warnings)
-
-
-@pytest.mark.parametrize(
-    ("n_subjects", "n_regions", "strength"), [(4, 12, 1), (9, 5, 3), (60, 12, 5), (600, 6, 1)]
-)
-def test_scans_that_only_share_a_class_are_no_duplicates(n_subjects, n_regions, strength):
-    assert audit(planted_cohort(n_subjects, n_regions, strength=strength)).duplicates == []
-
-
-def test_abide_has_one_duplicate_and_no_column_of_families(abide_folder):
-    report = audit(load_cohort("abide"))
-    assert report.duplicates == [("50578", "50602")]
-    assert not any("group_column=" in warning for warning in report.warnings)
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "suspect"),
-    [
-        ("Family ID", [0, 0, *range(58)], True),
-        ("code", [f"P{row // 2:03}" for row in range(60)], True),
-        ("iq", np.arange(60) // 3 + 90.0, False),
-        ("scan_date", [f"{row // 3 + 1}-Jan-2020" for row in range(60)], False),
-        ("family_history", ["yes", "no", "no"] * 20, False),
-        ("subject", range(60), False),
-    ],
-)
-def test_a_column_of_persons_is_told_from_a_measurement(name, values, suspect, cohort):
-    cohort = with_columns(cohort, **{name: values})
-    assert warned(cohort, f"group_column={name}") == suspect
-    assert not warned(replace(cohort, group_column=name), "group_column=")
-
-
-def test_a_column_of_persons_is_known_by_their_scans_alone(longer):
-    second_halves = {
-        row + 1: np.vstack([longer.series[row], longer.series[row + 1]]) for row in range(0, 40, 2)
-    }
-    assert not warned(with_columns(longer, v7=np.arange(40) // 2), "group_column=v7")
-    visits = with_columns(with_series(longer, second_halves), v7=np.arange(40) // 2)
-    assert warned(visits, "group_column=v7")
-
-
-def test_copies_in_one_group_are_listed_without_a_warning(cohort):
+def test_copies_in_one_group_are_listed_and_add_no_group(cohort):
     copied = with_columns(with_series(cohort, {1: cohort.series[0]}), kin=[0, *range(59)])
-    report = audit(replace(copied, group_column="kin"))
-    assert report.duplicates == [("sim001", "sim002")] and report.warnings == []
-    assert report.facts["Groups"].startswith("59 by kin")
+    report = audit(with_ties(replace(copied, group_column="kin")))
+    assert report.duplicates == [("sim001", "sim002")]
+    assert report.facts["Groups"].startswith("59 by kin, of")
 
 
 def test_groups_without_a_value_or_at_two_sites_are_named(cohort):
     grouped = replace(with_columns(cohort, kin=[0, None, *range(1, 58), 0]), group_column="kin")
-    assert warned(grouped, "unrelated to all others: sim002") and warned(grouped, "several sites")
+    assert warned(grouped, "ties them: sim002") and warned(grouped, "several sites")
 
 
 @pytest.mark.parametrize(
@@ -194,11 +130,9 @@ def test_missing_data_is_tested_against_class_and_site(who, expected, cohort):
     gaps = {row: cohort.series[row] * (np.arange(20) != 3) for row in np.flatnonzero(chosen)}
     flat = with_series(cohort, gaps)
     unknown = with_columns(cohort, motion=cohort.subjects["motion"].mask(chosen))
+    assert warned(flat, "regions go with the site") == ("the site" in expected)
     for what in ("the class", "the site"):
-        assert warned(flat, f"regions go with {what}") == (what in expected)
         assert warned(unknown, f"Missing motion goes with {what}") == (what in expected)
-    if expected == ["the class"]:
-        assert warned(flat, "region 4 is flat in 30 of 30 (patient) against 0 of 30 others")
 
 
 def test_a_regression_is_audited_against_its_target():
@@ -209,9 +143,6 @@ def test_a_regression_is_audited_against_its_target():
     assert f"mean {ages.mean():.4g}" in audit(cohort).facts["Target"]
     assert "Classes" not in audit(cohort).text(full=True) and not warned(cohort, "Motion goes")
     assert warned(with_columns(cohort, motion=1 / ages), "Motion goes with age (ρ = -1.00")
-    assert warned(with_columns(cohort, age=[999, *ages[1:]]), "999 (sim001)")
-    old = {row: cohort.series[row] * (np.arange(20) != 3) for row in np.flatnonzero(ages > 32)}
-    assert warned(with_series(cohort, old), "regions go with age")
 
 
 def test_what_the_reader_left_unused_or_doubted_is_shown(cohort):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from edgequad_lib import InputError
 from edgequad_lib.cohorts.inclusion import included, parse_include
+from edgequad_lib.cohorts.roles import with_column_types
 from tests.small import planted_cohort
 
 RNG = np.random.default_rng(0)
@@ -19,6 +20,7 @@ COHORT = replace(
         **{"Full IQ": np.nan_to_num(IQ, nan=-9999), "hand": HAND, "visit": ["01", "02"] * 30}
     ),
 )
+COHORT = with_column_types(COHORT, {})
 ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 

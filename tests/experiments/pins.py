@@ -34,6 +34,13 @@ OTHER_ATLAS = replace(planted_cohort(60, 6, strength=0.2, seed=1).scans, atlas="
 MATRICES_ONLY = replace(
     COHORT, views=(replace(COHORT.scans, series=None, matrices=connectivity(COHORT)),)
 )
+_FLAT = tuple(one * (np.arange(8) >= (row % 3 == 0)) for row, one in enumerate(COHORT.series))
+WITH_GAPS = replace(COHORT, views=(replace(COHORT.scans, series=_FLAT),))
+FAMILIES = replace(
+    COHORT, subjects=COHORT.subjects.assign(kin=np.arange(60) // 2), group_column="kin"
+)
+_AGES = COHORT.subjects["age"] + 10 * COHORT.labels
+OLDER_PATIENTS = replace(COHORT, subjects=COHORT.subjects.assign(age=_AGES))
 _SCORES = COHORT.labels + COHORT.subjects["age"] / 20
 REGRESSION = replace(
     COHORT,
@@ -248,6 +255,21 @@ PARTS = {
     "tangent": {
         "from series": partial(represented, "tangent"),
         "from matrices": partial(represented, "tangent", MATRICES_ONLY),
+    },
+    "gaps": {
+        step: partial(fitted, "logistic", WITH_GAPS, options=step)
+        for step in ("harmonize=combat", "deconfound=age")
+    },
+    "holdout": {
+        **{f"{model}, groups": partial(fitted, model, FAMILIES) for model in ("ridge", "svm")},
+        **{
+            f"{model}, combat": partial(fitted, model, options="harmonize=combat")
+            for model in ("ridge", "svm")
+        },
+    },
+    "stacking": {
+        model: partial(fitted, model, OLDER_PATIENTS, options="with_covariates=true")
+        for model in ("ridge", "logistic")
     },
     "clustering": {atlas: partial(clustered, atlas) for atlas in ("ward6", "kmeans6")},
     "ensemble": {

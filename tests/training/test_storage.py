@@ -108,7 +108,7 @@ def test_another_revision_is_warned_of_and_other_weights_are_refused(gcn, monkey
     with pytest.raises(InputError, match="weights do not fit gcn"):
         Predictor.load(edited(files, options={"depth": 1}, revision="99")).predict(COHORT)
     with pytest.raises(InputError, match="Upgrade"):
-        Predictor.load(edited(files, format=3))
+        Predictor.load(edited(files, format=99))
 
 
 def test_a_registered_name_resolves_through_the_registry_alone(files, home):

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from edgequad_lib.cohorts.column_types import ColumnType, Rule
 from edgequad_lib.cohorts.readers.data_options import Options
 from edgequad_lib.errors import InputError, some
 
@@ -48,6 +49,8 @@ class Context:
     columns: dict[str, str] = field(default_factory=dict)  # by role: id, label, site, group, target
     labelled: bool = True
     classes_given: bool = False
+    rules: Mapping[str, Rule] = field(default_factory=dict)  # the setting column_types
+    column_types: dict[str, ColumnType] = field(default_factory=dict)  # how each was read
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     excluded: dict[str, str] = field(default_factory=dict)

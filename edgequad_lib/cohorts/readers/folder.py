@@ -12,6 +12,7 @@ import pandas as pd
 
 from edgequad_lib.cohorts.classes import names_controls
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.cohorts.column_types import Rule
 from edgequad_lib.cohorts.columns import id_order
 from edgequad_lib.cohorts.readers import assembly, checks, containers, discovery, fmriprep, matching
 from edgequad_lib.cohorts.readers.context import Context, Recording
@@ -36,6 +37,7 @@ def read_folder(
     options: Mapping[str, object] | None = None,
     labelled: bool = True,
     classes_given: bool = False,
+    rules: Mapping[str, Rule] | None = None,
     **columns: str | None,
 ) -> Cohort:
     """Read the ``Path`` of a folder or of one stack file, or arrays. Labels stay as written.
@@ -50,6 +52,7 @@ def read_folder(
     roles = {key.removesuffix("_column"): name for key, name in columns.items() if name}
     settings = Options(**given)
     context = Context(root, settings, atlas or "", participants, roles, labelled, classes_given)
+    context.rules = rules or {}
     found = discovery.discover(path, context) if path is dataset else Found([Entry(path, "plain")])
     images = found.entries[0].form == "fMRIPrep"
     needless = [f.name for f in fields(Reading if images else Imaging) if f.name in given]
@@ -84,6 +87,7 @@ def read_folder(
         simulated=context.options.simulated,
         excluded=dict(sorted(context.excluded.items(), key=lambda item: id_order(item[0]))),
         notes=tuple(dict.fromkeys(context.notes)),
+        column_types={n: how for n, how in context.column_types.items() if n in subjects},
         unused=context.unused(),
         warnings=tuple(dict.fromkeys(context.warnings)),
     )

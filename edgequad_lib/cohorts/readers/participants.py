@@ -2,33 +2,29 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from edgequad_lib.cohorts.classes import names_controls
-from edgequad_lib.cohorts.columns import as_numbers, id_key, plain_name, without_decimals
-from edgequad_lib.cohorts.readers.context import Context, grouped
-from edgequad_lib.cohorts.readers.table_files import USUAL_NAMES, tidy
+from edgequad_lib.cohorts.column_types import is_missing, read_column, rule_for
+from edgequad_lib.cohorts.columns import id_key, plain_name, value_key, without_decimals
+from edgequad_lib.cohorts.readers.context import Context, unreadable
+from edgequad_lib.cohorts.readers.table_files import USUAL_NAMES
 from edgequad_lib.errors import InputError, some, unknown
 
 #: Columns that serve only to join the rows to the scans.
 JOINING = ("subject_id", "_written", "_file", "_position", "_session")
 _RESERVED = (*JOINING, "label", "site", "age", "sex", "motion", "minutes")
-_MISSING = re.compile(
-    r"|n/?a|n\.a\.?|<na>|nan|null|missing|unknown|pending|withheld|tbd|[-–—?.]+"
-    r"|[-−]9{3,4}([.,]0*)?|#(n/a|value!|ref!|div/0!|name\?|num!|null!)",
-    re.IGNORECASE,
-)
 # Only known institutions are merged: elsewhere, Site_1 and Site_2 are two places.
 _SAMPLES = re.compile(
     r"((?:ABIDEII-)?(?:UM|UCLA|Leuven|CMU|MaxMun|Peking|NYU|KKI|OHSU))_(?:\d|[a-d])", re.IGNORECASE
 )
 _ADHD200_SITES = ("Peking", "Brown", "KKI", "NeuroIMAGE", "NYU", "OHSU", "Pittsburgh", "WashU")
-_SEXES = {"m": "male", "f": "female", "male": "male", "female": "female"}
+_WITH_VALUES = ("label", "site", "sex", "age", "motion")
 
 
 def describe(table: pd.DataFrame, context: Context, needs_label: bool) -> pd.DataFrame:
@@ -40,29 +36,42 @@ def describe(table: pd.DataFrame, context: Context, needs_label: bool) -> pd.Dat
     source, note = table.attrs["path"].name, context.notes.append
     found = {role: role_column(table, role, needs_label, context) for role in USUAL_NAMES}
     found = {role: name for role, name in found.items() if name and role != "split"}
+    target = plain_name(context.columns.get("target", ""))
+    if "label" in found and plain_name(found["label"]) == target:
+        del found["label"]
     note(f"Columns of {source}: {', '.join(f'{role} = {name!r}' for role, name in found.items())}.")
     used = {plain_name(name) for name in (*found.values(), *context.columns.values())}
     idle = (name for name in table if plain_name(name) not in used)
     context.leave(f"Columns of {source}, which are kept in the subjects' table", idle)
     if "id" in found:
-        nameless = np.array([_absent(text) or not id_key(text) for text in table[found["id"]]])
+        nameless = np.array([is_missing(text) or not id_key(text) for text in table[found["id"]]])
         if nameless.all():
             raise InputError(f"The column {found['id']!r} of {source} holds no id. Set id_column.")
         context.leave(f"Rows of {source} without an id", map(str, np.flatnonzero(nameless) + 1))
         table = table[~nameless]
+    sidecars = _sidecars(table, context)
     columns: dict[str, object] = {}
+
+    def read(key: str, name: str, role: str) -> None:
+        texts, sidecar = list(table[name]), sidecars.get(plain_name(name))
+        if role == "label" and sidecar and not _names_classes(sidecar, texts, context):
+            sidecar = None
+        rule = rule_for(context.rules, name, *(r for r in found if found[r] == name))
+        columns[key], context.column_types[key] = read_column(name, texts, role, rule, sidecar)
+
     for role, name in found.items():
-        if role in ("label", "site", "sex"):
-            columns[role] = np.array(_categories(list(table[name]), name, context), dtype=object)
-        elif role in ("age", "motion"):
-            columns[role] = _numbers(list(table[name]), name, context)
+        if role in _WITH_VALUES:
+            read(role, name, role)
         else:
             key = "subject_id" if role == "id" else f"_{role}"
             columns[key] = list(map(without_decimals, table[name]))
+    quantities = {found[role]: role for role in ("age", "motion") if role in found}
     for name in table:
         if found.get("id" if name == "subject_id" else name) != name:
-            columns[f"{name} (table)" if name in _RESERVED else name] = _typed(list(table[name]))
+            role = quantities.get(name, "target" if plain_name(name) == target != "" else "")
+            read(f"{name} (table)" if name in _RESERVED else name, name, role)
     people = pd.DataFrame(columns)
+    _note_changes(found, context)
     _decode(people, table, found.get("label", ""), context)
     if needs_label:
         people["_written"] = list(table[found["label"]])
@@ -105,13 +114,7 @@ def _settle_labels(people: pd.DataFrame, table: pd.DataFrame, label: str, contex
     written, path = people["label"].dropna().unique(), table.attrs["path"]
     if context.classes_given or names_controls(written):
         return
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # no such levels
-        levels = json.loads(path.with_suffix(".json").read_bytes())[label]["Levels"]
-        if len(written) == 2 and names_controls(names := [tidy(levels[code]) for code in written]):
-            people["label"] = people["label"].map(dict(zip(written, names, strict=True)))
-            context.notes.append(f"The classes have the names of the levels in {path.stem}.json.")
-            context.unread.pop(path.with_suffix(".json"), None)
-    blank = table[label].map(lambda text: _absent(text) or text.lower() in ("none", "no"))
+    blank = table[label].map(lambda text: is_missing(text) or text.lower() in ("none", "no"))
     for name in table.columns.drop(label) if "label" not in context.columns else ():
         values = table[name].unique()
         controls = [value for value in values if len(values) <= 6 and names_controls([value])]
@@ -122,44 +125,53 @@ def _settle_labels(people: pd.DataFrame, table: pd.DataFrame, label: str, contex
             )
 
 
-def _absent(text: str) -> bool:
-    return bool(_MISSING.fullmatch(text))
+def _sidecars(table: pd.DataFrame, context: Context) -> dict[str, Any]:
+    """Return each column's entry in the BIDS JSON files beside the tables, by its plain name."""
+    entries: dict[str, Any] = {}
+    for path in (one.with_suffix(".json") for one in table.attrs.get("paths", ())):
+        if not path.is_file():
+            continue
+        try:
+            with unreadable("a JSON object"):
+                own = {
+                    n: e for n, e in json.loads(path.read_bytes()).items() if isinstance(e, dict)
+                }
+        except InputError as error:
+            raise InputError(
+                f"{path}, which says what the table's codes mean, {error} Repair or remove it."
+            ) from error
+        for name, entry in own.items():
+            entries.setdefault(plain_name(name), entry)
+            entries[plain_name(f"{path.stem}.{name}")] = entry
+        context.unread.pop(path, None)
+    return entries
 
 
-def _typed(texts: list[str]) -> np.ndarray:
-    """Return a column as numbers if all are, and none is a code such as 007; else as text."""
-    cells = [None if _absent(text) else text for text in texts]
-    with suppress(ValueError):
-        if not any(re.fullmatch(r"0\d+|\d{16,}|.*_.*", text) for text in texts):
-            return np.array([cell and cell.replace(",", ".") for cell in cells], dtype=float)
-    return np.array(cells, dtype=object)
+def _names_classes(sidecar: dict[str, Any], labels: list[str], context: Context) -> bool:
+    """Say whether a sidecar's levels should name the classes: only to say who the controls are."""
+    if context.classes_given or names_controls(labels):
+        return False
+    return names_controls(read_column("label", labels, "label", None, sidecar)[1].levels)
 
 
-def _categories(texts: list[str], name: str, context: Context) -> list[str | None]:
-    """Give values that differ only in case, or by a final full stop, their commonest spelling."""
-    values = [None if _absent(text) else without_decimals(text.replace("−", "-")) for text in texts]
-    counts = Counter(value for value in values if value)
-    commonest = sorted(counts, key=lambda value: (-counts[value], len(value), value.swapcase()))
-    spellings = grouped(commonest, lambda value: value.casefold().rstrip("."))
-    for usual, *others in spellings.values():
-        if others:
-            context.notes.append(f"In {name!r}, {some(map(repr, others))} was read as {usual!r}.")
-    return [value and spellings[value.casefold().rstrip(".")][0] for value in values]
-
-
-def _numbers(texts: list[str], name: str, context: Context) -> np.ndarray:
-    """Read ages or motion, with or without their unit. BIDS writes 89+ for the oldest."""
-    bare = [re.sub(r"(?i)\s*(y|yrs?|years?|mm|\+)\.?$", "", t) for t in texts]
-    numbers = as_numbers(pd.Series(bare)).where(lambda values: values >= 0).to_numpy()
-    if lost := [t for t, n in zip(texts, numbers, strict=True) if np.isnan(n) and not _absent(t)]:
-        context.notes.append(f"In {name!r}, invalid numbers count as missing: {some(lost, 4)}.")
-    return numbers
+def _note_changes(found: dict[str, str], context: Context) -> None:
+    """Say which values of the label, site, age and motion were not taken as they are written."""
+    for role in (role for role in _WITH_VALUES if role in found):
+        how, name = context.column_types[role], found[role]
+        if how.names and role != "sex":
+            changes = (f"{written!r} as {level!r}" for written, level in how.names.items())
+            context.notes.append(f"In {name!r}, values were read like this: {some(changes)}.")
+        if how.missing:
+            context.notes.append(f"In {name!r}, these count as missing: {some(how.missing)}.")
+        if how.ranges:
+            context.notes.append(f"In {name!r}, each range counts as its midpoint.")
 
 
 def _decode(people: pd.DataFrame, table: pd.DataFrame, label: str, context: Context) -> None:
     """Spell out sex and site, with the codes of the two consortia whose tables are recognised."""
     names, label, note = set(map(plain_name, table)), plain_name(label), context.notes.append
-    sexes, sites = dict(_SEXES), {}
+    sexes: dict[str, str] = {}
+    sites: dict[str, str] = {}
     if {"subid", "siteid", "dxgroup"} <= names:
         sexes |= {"1": "male", "2": "female"}
         if label == "dxgroup":
@@ -169,12 +181,16 @@ def _decode(people: pd.DataFrame, table: pd.DataFrame, label: str, context: Cont
         sites = {str(code): name for code, name in enumerate(_ADHD200_SITES, 1)}
         if label == "dx":
             note("ADHD-200's codes for DX, with subtypes merged, are classes=control=0,adhd=1+2+3.")
-    if "sex" in people:
-        people["sex"] = people["sex"].map(lambda v: sexes.get(v.lower(), v), na_action="ignore")
     if "site" in people:
         written = people["site"].dropna().unique()
         merged = {site: same[1] for site in written if (same := _SAMPLES.fullmatch(site))}
         if merged:
             note(f"Samples of one institution count as one site: {some(sorted(merged))}.")
         sites |= merged
-        people["site"] = people["site"].map(lambda v: sites.get(v, v), na_action="ignore")
+    for role, new in (("sex", sexes), ("site", sites)):
+        if role in people and new:
+            people[role] = people[role].replace(new)
+            how = context.column_types[role]
+            spellings = {**how.names, **{value_key(old): level for old, level in new.items()}}
+            levels = sorted(people[role].dropna().unique())
+            context.column_types[role] = replace(how, levels=levels, names=spellings)
