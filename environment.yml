@@ -7,7 +7,7 @@ channels:
 dependencies:
   - python=3.11
   - pytorch-cpu=2.13
-  - charset-normalizer>=3.3
+  - chardet>=7.4
   - cryptography>=42
   - distributed>=2024.8
   - filelock>=3.12
@@ -17,13 +17,14 @@ dependencies:
   - matplotlib-base>=3.8.4
   - networkx>=3.2
   - nibabel>=5.2
-  - nilearn>=0.13
+  - nilearn>=0.14.1
   - numba>=0.60
   - numpy>=2
   - openpyxl>=3.1
   - pandas>=2.2.2
   - psutil>=5.9
   - pydantic>=2.7
+  - pymatreader>=1.0
   - pytorch_geometric>=2.6
   - pyyaml>=6
   - safetensors>=0.4

@@ -9,10 +9,10 @@ import numpy as np
 
 from edgequad_lib.cohorts.columns import MISSING_CODES
 from edgequad_lib.cohorts.readers import matrices
-from edgequad_lib.cohorts.readers.checks import drifting, not_brain
+from edgequad_lib.cohorts.readers.checks import are_region_names, drifting, not_brain
 from edgequad_lib.cohorts.readers.context import Context, Recording, count, grouped
 from edgequad_lib.cohorts.readers.data_options import Reading
-from edgequad_lib.cohorts.readers.discovery import Entry, atlas_in
+from edgequad_lib.cohorts.readers.discovery import Entry, atlas_in, other_measure
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of, region_table
 from edgequad_lib.connectomes.scans import numbered
 from edgequad_lib.errors import InputError, some
@@ -32,7 +32,7 @@ def interpret(
     ``matrix``), the atlas, and the names of the regions.
     """
     stated = "" if clustering_of(context.atlas) else canonical(context.atlas)
-    atlas = named.atlas if named.atlas and not context.options.span() else stated
+    atlas = named.atlas if named.atlas and not context.options.columns else stated
     if 2 * sum(min(r.values.shape) == 1 for r in recordings) > len(recordings):
         matrices.unfold(recordings, context)
     context.each(recordings, _two_dimensional)
@@ -43,10 +43,16 @@ def interpret(
         context.notes.append(f"The files hold time series whose {layout}, going by {evidence}.")
         for recording in () if upright else recordings:
             recording.values, recording.columns = recording.values.T, recording.rows
-        context.each(recordings, lambda recording: _crop(recording, context, square=False))
+        _crop_all(recordings, context, square=False)
         context.each(recordings, lambda recording: _clean_series(recording, context))
     else:
-        context.each(recordings, lambda recording: _crop(recording, context, square=True))
+        if measure := other_measure(named):
+            context.doubt(
+                f"By the word {measure!r} in {named.source}, these matrices are no Pearson "
+                "correlations. Give time series or correlations; the setting connectivity derives "
+                "partial correlations and tangents from them."
+            )
+        _crop_all(recordings, context, square=True)
         context.each(recordings, matrices.make_symmetric)
         matrices.to_correlations(recordings, named.form, named.scale, context)
     return kind, *_align(recordings, atlas, bool(named.atlas), context, square=kind == "matrix")
@@ -90,8 +96,8 @@ def _rows_are_time(
     if (rows == n_regions) != (columns == n_regions):
         return columns == n_regions, "the size of the atlas"
     first = next(r for r in recordings if r.values.shape[1] == columns)
-    if _region_names(first.columns) != _region_names(first.rows):
-        return _region_names(first.columns), "the names of the regions"
+    if are_region_names(first.columns) != are_region_names(first.rows):
+        return are_region_names(first.columns), "the names of the regions"
     with np.errstate(all="ignore"):  # motion parameters would mislead the test of agreement
         if rows > columns and drifting([(first.values.T - first.values.mean(1)).T]).mean() > 0.5:
             return True, "their slow drift"
@@ -109,11 +115,6 @@ def _rows_are_time(
         f"The series have {rows} rows and {columns} columns, and nothing shows which are the "
         "regions. Set the data option orientation=time-by-region or orientation=region-by-time."
     )
-
-
-def _region_names(names: Names) -> bool:
-    """Tell names of regions from a count such as ``t1 t2 t3``, which could number anything."""
-    return len({name.strip("0123456789.-+_ ") for name in names}) > 2
 
 
 def _agreement(arrays: Sequence[np.ndarray]) -> float:
@@ -142,13 +143,44 @@ def _agreement(arrays: Sequence[np.ndarray]) -> float:
     return float(pairs.mean()) if pairs.mean() > chance else 0.0
 
 
-def _crop(recording: Recording, context: Context, *, square: bool) -> None:
-    """Keep the columns that the user chose, less those that are named like confounds."""
+def _crop_all(recordings: list[Recording], context: Context, *, square: bool) -> None:
+    background = _background(recordings, context) if context.options.check else set()
+    context.each(recordings, lambda recording: _crop(recording, background, context, square=square))
+
+
+def _background(recordings: list[Recording], context: Context) -> set[str]:
+    """Return the headings that stand for the label 0, which an atlas gives to what is no region.
+
+    Where the headings merely count the columns from 0, the first is a region like the others.
+    """
+    written = list({name for recording in recordings for name in recording.columns})
+    parts = [re.fullmatch(r"(\D*)(\d+)", key) for key in _keys(tuple(written))]
+    numbered = {name: part for name, part in zip(written, parts, strict=True) if part}
+    if 2 * len(numbered) <= len(written) or len({part[1] for part in numbered.values()}) > 1:
+        return set()
+    labels = {int(part[2]) for part in numbered.values()}
+    zeros = {name for name, part in numbered.items() if int(part[2]) == 0}
+    if labels != set(range(len(labels))):
+        return zeros
+    size = len(labels) - 1
+    usual_size = size > 0 and (size % 100 == 0 or size in (116, atlas_size(context.atlas)))
+    if usual_size and not context.options.columns:
+        context.doubt(
+            f"The columns are headed 0 to {size}, so they may be an atlas's {size} regions after "
+            f"its background. If they are, set the data option columns=2-{size + 1}. If the first "
+            f"is a region, set columns=1-{size + 1}."
+        )
+    return set()
+
+
+def _crop(recording: Recording, background: set[str], context: Context, *, square: bool) -> None:
+    """Keep the columns that the user chose, less the background and those named like confounds."""
     values, names, options = recording.values, recording.columns, context.options
-    span = options.span() or range(values.shape[1])
-    if span.stop > (width := values.shape[1]):
+    width = values.shape[1]
+    span = options.chosen_columns() or range(width)
+    if span[-1] >= width:
         raise InputError(f"has {width} regions, too few for columns={options.columns}.")
-    strangers = not_brain(names) if options.check else []
+    strangers = [*not_brain(names), *background.intersection(names)] if options.check else []
     kept = [place for place in span if not strangers or names[place] not in strangers]
     if len(kept) < len(span) / 2:
         raise InputError(f"holds confounds or covariates, not regions: {some(strangers, 4)}.")
@@ -212,9 +244,13 @@ def _align(
     if (nominal := atlas_size(atlas) or size) != size:
         problem = f"The atlas {atlas} has {nominal} regions, but the files have {size}."
         if 0 < size - nominal <= 2 or not (by_name or (atlas, size) == ("cc200", 190)):
-            raise InputError(f"{problem} Check atlas, or pick regions, as in columns=1-{nominal}.")
+            raise InputError(
+                f"{problem} Check atlas, or pick regions, as in columns=1-{nominal} or, if the "
+                f"first column is the background, columns=2-{nominal + 1}."
+            )
         context.notes.append(f"{problem} So it is another volume, which is called custom{size}.")
         atlas = ""
+    _refuse_two_spellings(recordings, written)
     absent: Counter[str] = Counter()
 
     def step(recording: Recording) -> None:
@@ -227,12 +263,32 @@ def _align(
 
     context.each(recordings, step)
     if rare := [name for name in written if 2 * absent[_keys((name,))[0]] > len(recordings)]:
-        context.warnings.append(f"Most files lack the regions {some(rare)}. Are they misspelt?")
+        context.warnings.append(f"Most files lack the regions {some(rare)}, which are flat there.")
     names = () if _counting(usual) and all(map(str.isdigit, usual)) else written
     anonymous = not usual or _counting(usual) or _of_atlas(usual, atlas, whole=False)
     if anonymous and (table := region_table(atlas)) is not None:
         names = tuple(table["name"])
     return atlas or f"custom{size}", names if len({*names} - {""}) == size else numbered(size)
+
+
+def _refuse_two_spellings(recordings: list[Recording], union: Names) -> None:
+    """Stop if every file has either of two names, and none has both: they are one region."""
+    examples = {r.columns: r.source for r in recordings if r.columns}
+    present = [set(_keys(header)) for header in examples]
+    holders = {
+        name: tuple(key in keys for keys in present)
+        for name, key in zip(union, _keys(union), strict=True)
+        if not key.isdecimal()  # a label is not misspelt
+    }
+    by_holders = {files: name for name, files in holders.items()}
+    for name, files in holders.items():
+        others = tuple(not held for held in files)
+        if others in by_holders:
+            one, another = (list(examples.values())[held.index(True)] for held in (files, others))
+            raise InputError(
+                f"Files such as {one} name a region {name!r}, and all others, such as {another}, "
+                f"have {by_holders[others]!r} instead. Give a region one name in every file."
+            )
 
 
 def _union(headers: list[Names], width: int) -> Names:

@@ -51,6 +51,8 @@ class Context:
     classes_given: bool = False
     rules: Mapping[str, Rule] = field(default_factory=dict)  # the setting column_types
     column_types: dict[str, ColumnType] = field(default_factory=dict)  # how each was read
+    labels_chosen: bool = False  # the user has set label_column, perhaps to "folder"
+    joined_by_order: bool = False  # the scans were given the table's rows in their order
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     excluded: dict[str, str] = field(default_factory=dict)
@@ -64,11 +66,12 @@ class Context:
         return self.labelled and "target" not in self.columns
 
     def doubt(self, sentence: str) -> None:
-        """Refuse what does not look like brain data or, under ``check=false``, warn of it."""
+        """Refuse what does not look like brain data or, under ``check=false``, warn of it.
+
+        The message leaves that option out: it would read confounds as regions.
+        """
         if self.options.check:
-            raise InputError(
-                f"{sentence} To read them regardless, set the data option check=false."
-            )
+            raise InputError(sentence)
         self.warnings.append(sentence)
 
     def leave(self, what: str, items: Iterable[str]) -> None:

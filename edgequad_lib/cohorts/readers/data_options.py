@@ -26,14 +26,20 @@ class Reading:
     triangle: Literal["upper", "lower"] | None = None
     allow_pickle: bool = False
 
-    def span(self) -> range | None:
-        """Return the positions, from 0, that ``columns`` names."""
+    def chosen_columns(self) -> list[int] | None:
+        """Return the positions, from 0, that ``columns`` names, as in ``1-10+17-36``."""
         if self.columns is None:
             return None
-        found = re.fullmatch(r"\s*(\d+)\s*[-:]\s*(\d+)\s*", self.columns)
-        if not found or not 1 <= int(found[1]) < int(found[2]):
-            raise InputError(f"columns={self.columns} is no range counted from 1, such as 1-116.")
-        return range(int(found[1]) - 1, int(found[2]))
+        places: set[int] = set()
+        for part in self.columns.split("+"):
+            found = re.fullmatch(r"\s*(\d{1,6})\s*(?:[-:]\s*(\d{1,6})\s*)?", part)
+            first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+            if not 1 <= first <= last or (first == last and part == self.columns):
+                raise InputError(
+                    f"columns={self.columns} is no range counted from 1, such as 1-116."
+                )
+            places.update(range(first - 1, last))
+        return sorted(places)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,21 +3,22 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edgequad_lib.cohorts.classes import names_controls
 from edgequad_lib.cohorts.columns import id_key, id_order
-from edgequad_lib.cohorts.readers.checks import not_brain
+from edgequad_lib.cohorts.readers.checks import are_region_names, not_brain
 from edgequad_lib.cohorts.readers.containers import read_file
 from edgequad_lib.cohorts.readers.context import Context, Recording, count, grouped, without_numbers
 from edgequad_lib.cohorts.readers.matrices import looks_like_matrix
-from edgequad_lib.cohorts.readers.table_files import read_table, role_of
+from edgequad_lib.cohorts.readers.table_search import possible_tables, tables_of_subjects
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of
 from edgequad_lib.errors import InputError, some
 
@@ -39,10 +40,15 @@ _TOOLS = (  # form, kind, scale, pattern of the name
     ("CONN", "series", "", r"ROI_(?P<subject>Subject\d+)_(?P<variant>Condition\d+)"),
     ("FSLNets", "series", "", r"dr_stage1_(?P<subject>subject\d+)"),
 )
+_GRETNA = {  # by folder: kind, scale, and the letter before each id
+    "gretnatimecourse": ("series", "", ""),
+    "gretnasfcmatrixr": ("matrix", "r", "r"),
+    "gretnasfcmatrixz": ("matrix", "z", "z"),
+}
 _SIDE_FILES = re.compile(
-    r"(?i)^(readme|licen[cs]e|changes|citation|ROI_OrderKey|ROI_CenterOfMass)|desc-confounds"
+    r"(?i)^(readme|licen[cs]e|changes|citation|ROI_OrderKey|ROI_CenterOfMass|NodalIndex)|desc-confounds"
     r"|_(outliers|motion|design|dseg|events|scans|sessions|qc|coverage|mixing|reho|alff)$"
-    r"|stat-coverage|desc-\d+volumes"
+    r"|_node(indices|labels)$|stat-coverage|desc-\d+volumes"
 )
 _KINDS = {
     "series": "time[ _-]?series|series|time[ _-]?courses?|signals",
@@ -59,13 +65,12 @@ _NUISANCE = re.compile(
     r"|(?<![a-z])(rp|fd|dvars|dfile|mcf|csf|wm|global)(?![a-z])"
 )
 _MOST_CONFOUNDS = 36  # six motion parameters and three tissues, with derivatives and squares
-_OTHER_MEASURES = re.compile(r"(?i)partial|covariance|precision|tangent")
+_OTHER_MEASURES = re.compile(
+    r"(?i)partial|precision|tangent|coherence|mutual[_ -]?inf|granger|streamline|fib(?:er|re)"
+    r"|(?<![a-z])(?:pcorr?|plv|w?pli|sift2?|dti|dwi|tracto[a-z]*)(?![a-z])"
+    r"|(?<![a-z])meas(?:ure)?-(?!pearson|corr|cov|fisher)[a-z0-9]+"
+)
 _SKIPPED_FOLDERS = {"__MACOSX", "sourcedata", "figures", "log", "logs", "anat", "fmap", "code"}
-_TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xls", ".txt")
-# The better a name suits a participants table, the earlier it comes.
-_TABLE_NAMES = ("^participants$", "participants|phenotyp|metadata", "labels|subjects|demograph")
-_LABELS = re.compile(r"(?i)(y(_all)?|dx|diagnos[ie]s|(label|target|group)s?)\.(npy|csv|tsv|txt)")
-_CONVENTIONAL = 2  # names of a rank below this are trusted outside the folder too
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,7 @@ class Entry:
     run: str = ""
     variant: str = ""  # what else sets it apart from a subject's other files, such as a space
     source: str = ""  # what messages call it
+    class_folder: str = ""  # the name of its folder, if each class has one
     position: int = 0  # in a stack, from 1
     recording: Recording | None = None  # of a stack, which has been read already
 
@@ -94,6 +100,7 @@ class Found:
     entries: list[Entry]  # those to read, all of one form and one atlas
     others: list[Entry] = field(default_factory=list)  # of the subjects who have none to read
     tables: dict[Path, int] = field(default_factory=dict)  # possible participants tables, ranked
+    small_tables: dict[Path, str] = field(default_factory=dict)  # of one subject each, and the id
 
 
 def split_ending(name: str) -> tuple[str, str]:
@@ -124,6 +131,12 @@ def atlas_name(written: str) -> str:
     return {"aal": "aal116", "ho": "ho111", "craddock200": "cc200"}.get(name, name)
 
 
+def other_measure(entry: Entry) -> str:
+    """Return the words in a file's path that name another measure than correlation, or ``""``."""
+    found = _OTHER_MEASURES.search(entry.source or entry.path.name)
+    return found[0] if found else ""
+
+
 def _word(pattern: str) -> str:
     return rf"(?i)(?<![a-z0-9])(?:{pattern})(?![a-z0-9])"
 
@@ -138,6 +151,10 @@ def _parse(path: Path, source: str) -> Entry | None:
     if ending in (".nii", ".nii.gz"):
         return None
     folder = source.rpartition("/")[0]
+    if path.parent.name.lower() in _GRETNA:
+        kind, scale, letter = _GRETNA[path.parent.name.lower()]
+        subject, atlas = stem.removeprefix(letter), atlas_in(folder)
+        return Entry(path, "GRETNA", subject, kind, atlas, scale, source=source)
     for form, kind, scale, pattern in _TOOLS:
         if found := re.fullmatch(pattern + re.escape(ending), path.name, re.IGNORECASE):
             parts: dict[str, Any] = found.groupdict()
@@ -151,7 +168,7 @@ def _parse(path: Path, source: str) -> Entry | None:
 
 def _bids(path: Path, source: str) -> Entry | None:
     stem, ending = split_ending(path.name)
-    found, suffix = entities(stem), stem.rpartition("_")[2]
+    found, suffix = entities(stem), re.sub(r"\.(dense|sparse)$", "", stem.rpartition("_")[2])
     atlas, desc = found.pop("seg", "") or found.pop("atlas", ""), found.get("desc", "")
     if ending in (".nii", ".nii.gz"):
         form, known = "fMRIPrep", suffix == "bold" and desc in ("preproc", "smoothAROMAnonaggr")
@@ -160,7 +177,8 @@ def _bids(path: Path, source: str) -> Entry | None:
     if atlas.endswith("Networks") and (size := re.match(r"\d+Parcels", desc)):
         atlas += size[0]  # giga_connectome 0.5 gives the size in desc
     kind = "series" if suffix in ("bold", "timeseries") else "matrix"
-    scale = "r" if kind == "matrix" and "pearson" in stem.lower() else ""
+    is_r = "pearson" in stem.lower() and "fisher" not in stem.lower()
+    scale = "r" if kind == "matrix" and is_r else ""
     subject, task, session = (found.pop(key, "") for key in ("sub", "task", "ses"))
     run = "_".join(f"{key}-{found.pop(key)}" for key in ("acq", "dir", "run") if key in found)
     variant = "_".join(f"{key}-{value}" for key, value in found.items())
@@ -195,10 +213,13 @@ def discover(path: Path, context: Context) -> Found:
             )
         beside = [f for f in sorted(path.parent.glob("[!.~]*")) if f != path and f.is_file()]
         context.unread = dict.fromkeys(beside, "beside the stack")
-        return Found([entry], [], _possible_tables(beside))
+        return Found([entry], [], possible_tables(beside))
     files = _list_files(path, context)
-    tables = _possible_tables(files)
     context.unread = dict.fromkeys(files, "not named like a scan")
+    small_tables = tables_of_subjects(files, path, context)
+    files = [file for file in files if file not in small_tables]
+    tables = possible_tables(files)
+    files = [file for file in files if file.parent.name != "phenotype"]
     if isinstance(table := context.table, Path):
         files = [f for f in files if f.name != table.name or f.resolve() != table.resolve()]
     parsed = (_parse(f, f.relative_to(path).as_posix()) for f in files if f not in tables)
@@ -211,16 +232,17 @@ def discover(path: Path, context: Context) -> Found:
         (_one_atlas, "on another atlas, or on none"),
         (_one_kind, "another kind of data"),
         (_one_task, "another task"),
+        (_by_class_folder, ""),
         (_one_version, "another version of a run, or a concatenation of runs"),
     ):
         context.unread |= {entry.path: reason for entry in entries}
         entries = narrow(entries, context)
     for entry in entries:
         del context.unread[entry.path]
-    form, chosen = entries[0].form, _people(entries) | {""}
+    form, chosen = entries[0].form, {entry.subject.rpartition("/")[2] for entry in entries} | {""}
     context.notes.append(f"Found {count(len(entries), 'file')} ({form} format).")
     others = [e for e in everything if e.form == form != "plain" and e.subject not in chosen]
-    return Found(entries, others, tables)
+    return Found(entries, others, tables, small_tables)
 
 
 def _list_files(root: Path, context: Context) -> list[Path]:
@@ -245,6 +267,11 @@ def _list_files(root: Path, context: Context) -> list[Path]:
 
 
 def _nothing(files: list[Path], root: Path) -> str:
+    if dense := [file.name for file in files if file.name.endswith(".dtseries.nii")]:
+        return (
+            f"{root} holds dense CIFTI series, such as {dense[0]}, which have no regions. Denoise "
+            "and parcellate them first, as XCP-D or wb_command -cifti-parcellate does."
+        )
     if images := [file.name for file in files if file.name.endswith((".nii", ".nii.gz"))]:
         old = any(re.search(r"_bold_.*_preproc\.nii", name) for name in images)
         advice = "This fMRIPrep is too old" if old else "Raw images must be preprocessed first"
@@ -302,19 +329,24 @@ def _without_nuisance(entries: list[Entry], context: Context) -> list[Entry]:
     named = [e for e in entries if e.form in ("plain", "DPABI") and _NUISANCE.search(e.source)]
     nuisance = set()
     for family in grouped(named, lambda entry: without_numbers(entry.source)).values():
-        seen = _peek(family[0], context)
-        matrix = looks_like_matrix(seen.values) and family[0].form != "DPABI"  # it correlates all
-        narrow = min(seen.values.shape) <= _MOST_CONFOUNDS and not matrix
-        words = any(map(str.isalpha, "".join(seen.columns)))
-        if len(not_brain(seen.columns)) > len(seen.columns) / 4 if words else narrow:
+        if _looks_like_confounds(family[0], context):
             nuisance.update(family)
-    doubt = f"Files such as {entries[0].source} look like confounds, by their names and columns."
     if len(nuisance) < len(entries):
         return [entry for entry in entries if entry not in nuisance]
+    problem = f"Files such as {entries[0].source} look like confounds, by their names and columns."
     if any(file.name.endswith((".nii", ".nii.gz")) for file in context.unread):
-        context.doubt(f"{_nothing(list(context.unread), context.root)} {doubt}")
-    context.warnings.append(f"{doubt} They were read as regions, for there is nothing else.")
+        raise InputError(f"{_nothing(list(context.unread), context.root)} {problem}")
+    context.doubt(f"{problem} {context.root} holds no other series. Give the regions' own files.")
     return entries
+
+
+def _looks_like_confounds(entry: Entry, context: Context) -> bool:
+    seen = _peek(entry, context)
+    if len(not_brain(seen.columns)) > len(seen.columns) / 4:
+        return True
+    is_matrix = looks_like_matrix(seen.values) and entry.form != "DPABI"  # which correlates all
+    is_narrow = min(seen.values.shape) <= _MOST_CONFOUNDS
+    return is_narrow and not is_matrix and not are_region_names(seen.columns)
 
 
 def _stated_kind(entries: list[Entry], context: Context) -> list[Entry]:
@@ -363,9 +395,8 @@ def _one_kind(entries: list[Entry], context: Context) -> list[Entry]:
             wanted = "smoothAROMAnonaggr" if aroma else "preproc"
             raise InputError(f"This denoising needs images named desc-{wanted}_bold; none is here.")
         return entries
-    entries = _prefer(entries, lambda e: not _OTHER_MEASURES.search(e.path.name))
-    if measure := re.search("(?i)partial|precision|tangent", entries[0].path.name):
-        context.warnings.append(f"Files named {measure[0]!r} were read as plain correlations.")
+    entries = _prefer(entries, lambda entry: not other_measure(entry))
+    entries = _prefer(entries, lambda entry: "covariance" not in entry.path.name.lower())
     series = [entry for entry in entries if entry.kind != "matrix"]
     matrices = [entry for entry in entries if entry.kind == "matrix"]
     if not series or not matrices or context.options.kind == "series":
@@ -392,11 +423,25 @@ def _one_task(entries: list[Entry], context: Context) -> list[Entry]:
     return resting + [e for e in entries if not e.task and e.subject not in people]
 
 
+def _by_class_folder(entries: list[Entry], context: Context) -> list[Entry]:
+    """Mark each scan's class, if each class has a folder. Ids that recur get it as a prefix."""
+    asked = context.columns.get("label") == "folder"
+    for depth in range(min(entry.source.count("/") for entry in entries)):
+        folders = [entry.source.split("/")[depth] for entry in entries]
+        if 1 < len(set(folders)) < len(entries) and (asked or names_controls(set(folders))):
+            entries = [replace(e, class_folder=f) for e, f in zip(entries, folders, strict=True)]
+            break
+    if len({(entry.class_folder, entry.subject) for entry in entries}) > len(_people(entries)):
+        return [replace(e, subject=f"{e.class_folder}/{e.subject}") for e in entries]
+    return entries
+
+
 def _one_version(entries: list[Entry], context: Context) -> list[Entry]:
     """Take one file for each run: if it can be done, the same version for everyone."""
     preferred: dict[str, Callable[[Entry], bool]] = {
         "Athena": lambda e: e.variant == "sfnwmrda",  # band-passed
         "DPABI": lambda e: e.scale != "z",
+        "GRETNA": lambda e: e.scale != "z",
         "BIDS": lambda e: e.path.suffix == ".tsv",  # XCP-D writes the same numbers as CIFTI too
         "CONN": lambda e: not e.subject,  # the stack repeats the single files
         "fMRIPrep": lambda e: "space-MNI" in e.variant,
@@ -416,12 +461,22 @@ def _one_version(entries: list[Entry], context: Context) -> list[Entry]:
             chosen = [entry for entry in versions if rank[entry.variant] == best]
             _only_one("versions of a run", chosen, context)
             kept += chosen
-    if len(used := Counter(entry.variant or "unmarked" for entry in kept)) > 1:
-        context.warnings.append(
-            f"The scans are of different versions ({some(f'{n} {v}' for v, n in used.items())}), "
-            "which a model may tell apart. Choose one with the data option files."
-        )
+    _check_versions(kept, context)
     return kept
+
+
+def _check_versions(entries: list[Entry], context: Context) -> None:
+    """Refuse scans that were processed in different ways, and warn of different grids or spaces."""
+    used = Counter(entry.variant or "unmarked" for entry in entries)
+    problem = (
+        f"The scans are of different versions ({some(f'{n} {name}' for name, n in used.items())}), "
+        "which a model may tell apart. Choose one with the data option files."
+    )
+    processing = {re.sub(r"(space|cohort|res|den|rec|ce)-[^_]*_?", "", e.variant) for e in entries}
+    if len({name.strip("_") for name in processing}) > 1:
+        context.doubt(problem)
+    elif len(used) > 1:
+        context.warnings.append(problem)
 
 
 def _joins(entry: Entry, other: Entry) -> bool:
@@ -429,46 +484,3 @@ def _joins(entry: Entry, other: Entry) -> bool:
     parts, others = entities(entry.run), entities(other.run)
     same = entry.session == other.session and parts.get("acq") == others.get("acq")
     return same and parts.items() < others.items()
-
-
-def _possible_tables(files: list[Path]) -> dict[Path, int]:
-    """Return the files that look like participants tables, each with the rank of its name."""
-    texts = [f for f in files if f.suffix.lower() in _TABLE_ENDINGS and f.name[:4] != "sub-"]
-    families = Counter(without_numbers(file.name) for file in texts)
-    alone = [file for file in texts if families[without_numbers(file.name)] == 1]
-    tables = {file: rank for file in texts if (rank := _rank(file)) < _CONVENTIONAL}
-    for file in sorted(alone, key=lambda file: (_rank(file), len(file.parts)))[:10]:
-        if file not in tables and (_rank(file) < len(_TABLE_NAMES) or _describes_people(file)):
-            tables[file] = _rank(file)
-    bare = (file for file in files if file not in tables and _LABELS.fullmatch(file.name))
-    return tables | dict.fromkeys(bare, len(_TABLE_NAMES) + 1)
-
-
-def choose_tables(found: Found, root: Path) -> Sequence[Path]:
-    """Return the table that belongs to the scans, or one for each site; nothing if none does."""
-    parents = {entry.path.parent for entry in found.entries}
-    folders = {folder for parent in parents for folder in (parent, *parent.parents)}
-    near = {table: rank for table, rank in found.tables.items() if table.parent in folders}
-    near = near or found.tables
-    for parent in root.resolve().parents[:2]:
-        if not near and root.is_dir():
-            named = (f for f in parent.glob("[!.~]*") if f.suffix.lower() in _TABLE_ENDINGS)
-            near = {file: _rank(file) for file in named if _rank(file) < _CONVENTIONAL}
-    best = sorted(table for table, rank in near.items() if rank == min(near.values()))
-    by_site = all("phenotypic" in table.name.lower() for table in best)
-    if len(best) > 1 and not (by_site and len({table.stem for table in best}) == len(best)):
-        raise InputError(f"The table could be any of {some(best)}. Choose one with participants.")
-    return best
-
-
-def _rank(file: Path) -> int:
-    ranks = (rank for rank, names in enumerate(_TABLE_NAMES) if re.search(names, file.stem.lower()))
-    return next(ranks, len(_TABLE_NAMES))
-
-
-def _describes_people(file: Path) -> bool:
-    with suppress(InputError, OSError):
-        if file.stat().st_size <= 2e6:  # a larger one is too slow to try on a guess
-            roles = set(map(role_of, read_table(file).columns)) - {"", "session", "split"}
-            return len(roles) >= (1 if file.suffix.lower() == ".xlsx" else 2)
-    return False

@@ -1,8 +1,6 @@
 """A folder, one stack file, or arrays in Python become a cohort."""
 
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,21 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from edgequad_lib.cohorts.classes import names_controls
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import Rule
 from edgequad_lib.cohorts.columns import id_order
-from edgequad_lib.cohorts.readers import assembly, checks, containers, discovery, fmriprep, matching
+from edgequad_lib.cohorts.readers import (
+    assembly,
+    checks,
+    containers,
+    discovery,
+    enrolment,
+    fmriprep,
+)
 from edgequad_lib.cohorts.readers.context import Context, Recording
 from edgequad_lib.cohorts.readers.data_options import Imaging, Options, Reading
 from edgequad_lib.cohorts.readers.discovery import Entry, Found
-from edgequad_lib.cohorts.readers.participants import describe
-from edgequad_lib.cohorts.readers.study_tables import one_table
-from edgequad_lib.cohorts.readers.table_files import role_of
+from edgequad_lib.cohorts.readers.motion import motion_from_json
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of, merge_hemispheres
 from edgequad_lib.connectomes.clustering import clustered
 from edgequad_lib.connectomes.scans import Scans
-from edgequad_lib.errors import InputError, some
+from edgequad_lib.errors import InputError
 from edgequad_lib.options import check_options
 
 
@@ -53,6 +55,7 @@ def read_folder(
     settings = Options(**given)
     context = Context(root, settings, atlas or "", participants, roles, labelled, classes_given)
     context.rules = rules or {}
+    context.labels_chosen = "label" in roles
     found = discovery.discover(path, context) if path is dataset else Found([Entry(path, "plain")])
     images = found.entries[0].form == "fMRIPrep"
     needless = [f.name for f in fields(Reading if images else Imaging) if f.name in given]
@@ -61,7 +64,7 @@ def read_folder(
         held, needed = (these, those) if images else (those, these)
         raise InputError(f"This {needless[0]} applies to {needed}, but the dataset holds {held}.")
     try:
-        subjects, entries = _enrol(found, dataset, context)
+        subjects, entries = enrolment.enrol(found, dataset, context)
         if images:
             image, recordings = fmriprep.read_images(entries, context)
             kind, name, regions, neighbours = "series", image.name, image.regions, image.neighbours
@@ -76,8 +79,8 @@ def read_folder(
     subjects, arrays = _finish(subjects, assembly.combine(recordings, kind, context), context)
     series, matrices = (tuple(arrays), None) if kind == "series" else (None, np.array(arrays))
     scans = Scans(name, regions, series, matrices)
-    for objection in checks.objections(scans, context):
-        (context.warnings.append if images else context.doubt)(objection)
+    for objection in checks.objections(scans, context, extracted=images):
+        context.doubt(objection)
     title = path.resolve().name if path.is_dir() else discovery.split_ending(path.name)[0]
     return Cohort(
         title.strip("<>") or "dataset",
@@ -93,117 +96,13 @@ def read_folder(
     )
 
 
-def _enrol(found: Found, dataset: Any, context: Context) -> tuple[pd.DataFrame, list[Entry]]:
-    """Find the labels and the table, and join the scans to them."""
-    first = found.entries[0]
-    if len(found.entries) == 1 and (first.form == "plain" or not first.subject):
-        found, people = _unstack(found, dataset, context)
-        return matching.enrol(found, people, {}, context)
-    if by_folder := context.columns.get("label") == "folder":
-        del context.columns["label"]
-    classes = {} if "label" in context.columns else _classes_in_names(found.entries, by_folder)
-    people = _people(found, context, needed=context.labelled and not classes)
-    # Letters before a number may be a site's, so a table outranks all but the clearest names.
-    clear = first.form == "Xu et al." and names_controls(classes.values()) and context.table is None
-    if people is not None and "label" in people and not (clear or by_folder):
-        classes = {}
-    if classes:
-        context.notes.append(f"Labels come from the folders: {some(sorted({*classes.values()}))}.")
-    return matching.enrol(found, people, classes, context)
-
-
-def _classes_in_names(entries: list[Entry], by_folder: bool) -> dict[Entry, str]:
-    """Return each scan's class if it begins the id, as in control032014, or has a folder."""
-    parts = {entry: re.fullmatch(r"([A-Za-z]+)\d\w*", entry.subject) for entry in entries}
-    if entries[0].form == "Xu et al." and all(parts.values()) and not by_folder:
-        return {entry: part[1] for entry, part in parts.items() if part}
-    for depth in range(min(entry.source.count("/") for entry in entries)):
-        classes = {entry: entry.source.split("/")[depth] for entry in entries}
-        names = set(classes.values())
-        if 1 < len(names) < len(entries) and (by_folder or names_controls(names)):
-            return classes
-    return {}
-
-
-def _tables(found: Found, context: Context) -> Sequence[Path | pd.DataFrame]:
-    given = context.table
-    return discovery.choose_tables(found, context.root) if given is None else [given]
-
-
-def _people(found: Found, context: Context, *, needed: bool) -> pd.DataFrame | None:
-    """Read the table that was given, else the one beside the scans; None if there is none.
-
-    A table that is not ``needed``, and that nobody asked for, is passed over if it is unusable.
-    """
-    asked = needed or context.table is not None or context.columns.keys() - {"label"}
-    try:
-        tables = [one_table(table, context) for table in _tables(found, context)]
-        parts = [describe(table, context, needed and context.needs_label) for table in tables]
-    except InputError as error:
-        if asked:
-            raise
-        context.notes.append(f"A table beside the scans was not used. {error}")
-        return None
-    if not parts:
-        return None
-    people = pd.concat(parts, ignore_index=True)
-    people.attrs = parts[0].attrs
-    repeats = "subject_id" in people and not people["subject_id"].is_unique
-    if repeats and not asked and found.entries[0].form == "Xu et al.":
-        context.notes.append(
-            "A table with several rows for a subject needs naming as participants."
-        )
-        return None
-    for table in tables:
-        context.unread.pop(table.attrs["path"], None)
-    return people
-
-
-def _unstack(found: Found, dataset: Any, context: Context) -> tuple[Found, pd.DataFrame | None]:
-    """Give each scan of a stack an entry, and choose the table that describes them."""
-    first, file, written = found.entries[0], found.entries[0].path.name, pd.DataFrame()
-    with suppress(ValueError):  # a table that is needed is reported below as missing or bad
-        written = pd.concat(one_table(table, context) for table in _tables(found, context))
-    source = first.path if isinstance(dataset, Path) else dataset
-    recordings, own = containers.read_stack(source, written, context)
-    if len(recordings) == 1 and context.labelled:
-        raise InputError(
-            f"{first.path} holds one subject's scan, of the shape {recordings[0].values.shape}. "
-            "Give all subjects' folder. If each row holds a subject's edges, set triangle."
-        )
-    if len(recordings) == 1 and "subject_id" not in own:
-        own["subject_id"] = first.subject or file
-    anonymous = not context.labelled and "subject_id" not in own
-    labels = "label" in own and context.needs_label and first.path.suffix in containers.BINARY
-    alone = written.empty and bool({*own} - {"subject_id"})
-    people: pd.DataFrame | None
-    if context.table is None and (anonymous or labels or alone):
-        if "subject_id" not in own:
-            own["subject_id"] = [str(row + 1) for row in own.index]
-            context.notes.append(
-                f"{file} has no ids, so subjects are numbered by position, from 1."
-            )
-        own.attrs = {"path": first.path, "paths": ()}
-        context.columns["id"] = "subject_id"
-        people = describe(own, context, context.needs_label)
-    elif (people := _people(found, context, needed=context.labelled)) is not None:
-        own = matching.with_ids(own, people, context)
-        context.leave(f"What {file} says of each subject", (n for n in own if n != "subject_id"))
-    session = next((name for name in own if role_of(name) == "session"), "")
-    first, entries = replace(first, **recordings[0].layout), []
-    for place, (recording, (_, row)) in enumerate(zip(recordings, own.iterrows(), strict=True), 1):
-        entry = replace(first, subject=row.get("subject_id", ""), session=row.get(session, ""))
-        source = f"{file} (subject {entry.subject or place})"
-        entries.append(replace(entry, position=place, recording=recording, source=source))
-    entries = discovery.requested(entries, context) if session else entries
-    return replace(found, entries=entries), people
-
-
 def _read(entries: list[Entry], context: Context) -> list[Recording]:
     """Read each file. Those that fail are entered in ``context``."""
     each, whole, held = context.options.limit(), context.options.limit(whole=True), 0
     sizes = [e.path.stat().st_size for e in entries if not e.position and e.path.is_file()]
     whole.check(sum(size for size in sizes if size <= each.n_bytes), "Reading the files takes")
+
+    motion = motion_from_json(entries, context)
 
     def read(entry: Entry) -> Recording:
         nonlocal held
@@ -213,6 +112,7 @@ def _read(entries: list[Entry], context: Context) -> list[Recording]:
         recording.subject, recording.source = entry.subject, entry.source
         held += recording.values.nbytes
         context.leave("In the scans' files", recording.unused)
+        recording.motion = motion.get(entry, recording.motion)
         if entry.form == "BIDS" and entry.kind == "series":
             fmriprep.censor(recording, entry.path, context)
         if entry.form == "CONN" and np.isnan(recording.values).all():

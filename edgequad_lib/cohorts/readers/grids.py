@@ -4,7 +4,6 @@ pandas parses the values. This module works out what pandas cannot know: where t
 whether a first row of numbers is a header, and which columns are times, names or signals.
 """
 
-import csv
 import io
 import re
 import unicodedata
@@ -21,7 +20,8 @@ from pandas.api.types import is_any_real_numeric_dtype as is_numeric
 from edgequad_lib.cohorts.columns import is_number, plain_name
 from edgequad_lib.cohorts.readers.context import Recording, unreadable
 from edgequad_lib.cohorts.readers.data_options import Reading
-from edgequad_lib.cohorts.readers.table_files import find_separator, read_text, role_of
+from edgequad_lib.cohorts.readers.table_files import role_of
+from edgequad_lib.cohorts.readers.text_files import find_separator, read_text, split_line
 from edgequad_lib.errors import InputError, some
 from edgequad_lib.memory import require_memory
 
@@ -62,17 +62,17 @@ def read_columns(path: Path, header: bool | None = None) -> pd.DataFrame:
     plain = [n for n in filled if lines[n].lstrip()[:1] not in _COMMENTS] or filled[-1:]
     sample = lines[plain[len(plain) // 2]]
     separator = declared or find_separator(sample)
-    typical = _split(sample, separator)
+    typical = split_line(sample, separator)
     comma = any(re.fullmatch(r"[-+]?\d*,\d+([eE].+)?", cell) for cell in typical[-20:])
     comma = comma and not any("." in cell and _is_number(cell) for cell in typical[-20:])
     integers = separator == "," and not comma and not re.search('[.a-zA-Z"]', sample)
     if integers and any(re.search(r",0\d", lines[n]) for n in plain[-20:]):
         raise InputError("seems to use commas both as decimal marks and as separators.")
     n_numbers = sum(_is_number(cell) for cell in typical if cell)
-    starts = (_has_values(_split(lines[n], separator), n_numbers) for n in filled)
+    starts = (_has_values(split_line(lines[n], separator), n_numbers) for n in filled)
     if not n_numbers or (start := next(compress(count(), starts), None)) is None:
         raise InputError(f"holds no rows of numbers, but text such as {sample.strip()[:40]!r}.")
-    rows = [_split(lines[n], separator) for n in filled[: start + 4]]
+    rows = [split_line(lines[n], separator) for n in filled[: start + 4]]
     width = len(rows[min(start + 1, len(rows) - 1)])
     names = _names(rows[:start], width, separator)
     if not names and rows[start + 1 :] and (header or (header is None and _counts(rows[start:]))):
@@ -90,13 +90,6 @@ def read_columns(path: Path, header: bool | None = None) -> pd.DataFrame:
     kept = [names[place] for place in frame] if names and header is not False else None
     frame.columns = kept or range(frame.shape[1])
     return frame
-
-
-def _split(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == " " else line
-    with unreadable("a table of numbers"):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
 
 
 def _is_number(cell: str) -> bool:
@@ -186,7 +179,7 @@ def _parse(body: str, separator: str, comma: bool, texts: list[int]) -> pd.DataF
 def _width(body: str, separator: str) -> int:
     """Return the number of cells in a row, after checking that all rows are whole."""
     lines = enumerate(body.split("\n"), 1)
-    rows = [(n, _split(line, separator)) for n, line in lines if line.strip()]
+    rows = [(n, split_line(line, separator)) for n, line in lines if line.strip()]
     width = int(np.bincount([len(row) for _, row in rows[:-1] or rows]).argmax())
     for line, row in rows:
         if len(row) < width and line == rows[-1][0]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,18 @@ def negativity(matrix: np.ndarray) -> float:
     corner = np.nan_to_num(matrix[:300, :300].astype(float), posinf=0, neginf=0)
     np.fill_diagonal(corner, 1)
     return float(-np.linalg.eigvalsh(corner).clip(max=0).mean())
+
+
+def stop_at_zero(networks: Iterable[np.ndarray]) -> bool:
+    """Tell whether values reach down to zero but never pass it. Flat regions do not count."""
+    n_near_zero = 0
+    for network in networks:
+        live = np.count_nonzero(network, axis=0) > (np.diag(network) != 0)
+        edges = network[np.ix_(live, live)][np.triu_indices(live.sum(), 1)]
+        if (edges < 0).any():
+            return False
+        n_near_zero += int(np.count_nonzero(edges < 0.03))
+    return n_near_zero >= 20
 
 
 def find_layout(vectors: np.ndarray) -> str | None:
@@ -194,6 +207,8 @@ def _work_out_scale(recordings: list[Recording], diagonal: str, what: str) -> tu
     # Fisher's z has no bound at 1: if many values came near it, some would pass it.
     if not beyond and n_near >= 20:
         return "r", "their values, which come near ±1 and never pass it"
+    if not beyond and stop_at_zero(recording.values for recording in recordings[:_SAMPLE]):
+        return "r", "their values, from 0 to 1"  # they are neither, which the check will say
     evidence = f"values pass ±1 in {some(beyond, 4)}" if beyond else "few values come near ±1"
     raise InputError(
         f"The {what} could hold Pearson's r or Fisher's z: their diagonal is {diagonal}, "

@@ -1,21 +1,21 @@
 """A table as people save it (csv, tsv or xlsx) becomes a DataFrame of text."""
 
-import io
 import re
 import unicodedata
 import warnings
 import zipfile
-from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from edgequad_lib.cohorts.columns import plain_name, value_key
 from edgequad_lib.cohorts.readers.context import unreadable, without_numbers
 from edgequad_lib.cohorts.readers.data_options import Limit
+from edgequad_lib.cohorts.readers.text_files import Rows, find_separator, read_text, split_rows
 from edgequad_lib.errors import InputError, some
 
 # The usual names of each column, as `plain_name` writes them. An earlier group outranks a later.
@@ -36,13 +36,8 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "split": ("seed part fold",),
 }
 _ROLES = {n: role for role, names in reversed(USUAL_NAMES.items()) for n in " ".join(names).split()}
-# Other code pages are left out: a short table cannot show whether it says Liège or Ličge.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
-_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 _LIMIT = Limit(50e6)
 _TOP = 50  # the header is looked for in this many rows
-
-Rows = list[tuple[int, list[str]]]  # the cells of each line that has any, with its number
 
 
 def role_of(name: object) -> str:
@@ -50,45 +45,19 @@ def role_of(name: object) -> str:
     return _ROLES.get(plain_name(name), "")
 
 
-def read_text(path: Path) -> tuple[str, str | None, str]:
-    """Return a file's text, the separator that a ``sep=`` line declares, and the encoding."""
-    with unreadable("text"):
-        readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10)
-    decoded = min(readings, key=lambda r: r.encoding != "utf_8" or "\0" in str(r), default=None)
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise InputError("is not a text file: it holds binary data.")
-    text = re.sub("\r\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
-    if text.startswith("version https://git-lfs"):
-        raise InputError("is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):
-        return text[declared.end() :], declared[1], decoded.encoding
-    return text, None, decoded.encoding
-
-
-def cell_counts(text: str, separator: str) -> list[int]:
-    """Count the cells of each line, which pandas does not tell. A space stands for white space."""
-    lines = _QUOTED.sub("x", text).split("\n")
-    return [len(line.split(separator.strip(" ") or None)) for line in lines]
-
-
-def find_separator(sample: str) -> str:
-    """Return the separator that cuts the most lines into the same number of cells."""
-    sample = re.sub(",\t|\t,", ",", _QUOTED.sub("x", sample))
-    lines = [line.lstrip() for line in sample.split("\n") if line.strip()]
-
-    def votes(separator: str) -> int:
-        holding = "\n".join(line for line in lines if separator in line.strip())
-        return max(Counter(n for n in cell_counts(holding, separator) if n > 1).values(), default=0)
-
-    best = max("\t;|,", key=votes)
-    decimal = best == "," and all(re.fullmatch(r"[^,]+(,\d[^,]*)?", p) for p in sample.split())
-    spaced = votes(" ") > len(lines) / 2 and (decimal or votes(best) <= len(lines) / 2)
-    return " " if spaced else best
-
-
 def read_table(path: Path | str) -> pd.DataFrame:
     """Read a table, or the main sheet of a workbook; see :func:`read_sheets`."""
     return next(iter(read_sheets(Path(path)).values()))
+
+
+def read_small_table(path: Path) -> pd.DataFrame:
+    """Read one subject's table, which may also list a name and its value on each line."""
+    table = read_table(path)
+    if table.shape[1] == 2:
+        names, values = ([name, *table[name]] for name in table)
+        if any(map(role_of, names[1:])) and len(set(names)) == len(names):
+            return pd.DataFrame([values], columns=names, dtype=object)
+    return table
 
 
 def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
@@ -96,6 +65,7 @@ def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
 
     Every cell is text, and an empty one is ``""``. Titles above the header, comments, empty rows
     and spaces around cells are dropped. A text file's ``attrs["encoding"]`` is its encoding.
+    A single column without a header is named ``label``, and has ``attrs["bare"]``.
     """
     try:
         _LIMIT.check_file(path)
@@ -107,7 +77,10 @@ def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
             return _workbook(path)
         if path.suffix.lower() == ".npy":  # a bare column, such as y.npy
             with unreadable("a NumPy vector"):
-                return {"": pd.DataFrame({"label": np.load(path).squeeze()}).map(tidy)}
+                values = np.load(path).squeeze()
+            if values.ndim != 1:
+                raise InputError(f"has the shape {values.shape}, where one column is expected.")
+            return {"": _bare_column(list(map(tidy, values.tolist())))}
         return {"": _delimited(path)}
     except InputError as error:
         raise InputError(f"The table {path} {error}") from error
@@ -122,10 +95,15 @@ def tidy(cell: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _rows(cells: pd.DataFrame, widths: list[int]) -> Rows:
-    lines = zip(cells.to_numpy().tolist(), widths, strict=True)
-    rows = ([tidy(cell) for cell in row[:width]] for row, width in lines)
-    return [(line, row) for line, row in enumerate(rows, 1) if any(row)]
+def _tidy_rows(rows: Iterable[tuple[int, Iterable[object]]]) -> Rows:
+    tidied = ((line, [tidy(cell) for cell in cells]) for line, cells in rows)
+    return [(line, cells) for line, cells in tidied if any(cells)]
+
+
+def _bare_column(cells: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame({"label": cells}, dtype=object)
+    table.attrs["bare"] = True
+    return table
 
 
 def _workbook(path: Path) -> dict[str, pd.DataFrame]:
@@ -134,15 +112,16 @@ def _workbook(path: Path) -> dict[str, pd.DataFrame]:
         unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
         Limit(4 * _LIMIT.n_bytes).check(unpacked, "unpacks to")
         book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False)
-    sheets = {name: _rows(cells, [cells.shape[1]] * len(cells)) for name, cells in book.items()}
+    sheets = {name: _tidy_rows(enumerate(cells.to_numpy(), 1)) for name, cells in book.items()}
     names = [name for name in sheets if sheets[name]]
     names.sort(key=lambda name: (_header(sheets[name])[1], len(sheets[name])), reverse=True)
     tables = dict.fromkeys(names, pd.DataFrame())
-    for name in names:
+    if not names:
+        raise InputError("is empty.")
+    tables[names[0]] = _frame(sheets[names[0]])
+    for name in names[1:]:
         with suppress(InputError):  # a sheet of notes
             tables[name] = _frame(sheets[name])
-    if not names or tables[names[0]].empty:
-        raise InputError("is empty, or has a header but no rows.")
     return tables
 
 
@@ -151,21 +130,8 @@ def _delimited(path: Path) -> pd.DataFrame:
     if not re.search(r"\w", text := text.rstrip("\n ")):
         raise InputError("is empty.")
     separator = declared or find_separator(text[:50_000])
-    if unclosed := re.search(rf'(?m)(^|{re.escape(separator)}) *"', bare := _QUOTED.sub("x", text)):
-        line = bare.count("\n", 0, unclosed.end()) + 1
-        raise InputError(f"opens a quotation on line {line} that is never closed.")
-    widths = cell_counts(text, separator)
-    with unreadable("a table"):
-        cells = pd.read_csv(
-            io.StringIO(text),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(max(widths)),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-        table = _frame(_rows(cells, widths))
+    quoted = text.rpartition("\n")[2].startswith('"')
+    table = _frame(_tidy_rows(split_rows(text, separator)), commas=separator == "," and not quoted)
     table.attrs["encoding"] = encoding
     return table
 
@@ -187,30 +153,73 @@ def _header(rows: Rows) -> tuple[int, int]:
     return position, usual[position]
 
 
-def _frame(rows: Rows) -> pd.DataFrame:
-    """Find the header, check that the rows below fit it, and build the table."""
-    position, _ = _header(rows)
+def _frame(rows: Rows, *, commas: bool = False) -> pd.DataFrame:
+    """Find the header, check that the rows below fit it, and build the table.
+
+    ``commas`` says that an unquoted decimal comma would have cut a number in two.
+    """
+    position, n_usual = _header(rows)
     header, below = rows[position][1], rows[position + 1 :]
-    if len(header) == 1 and without_numbers(header[0]) in (without_numbers(r[0]) for _, r in below):
-        # A bare column, whose first cell is like the others. NumPy writes 1 as 1.000e+00.
-        header, below = ["label"], [(n, [value_key(r[0])] if "e+0" in r[0] else r) for n, r in rows]
-    body = [(n, row) for n, row in below if row != header and (row[0][:1] != "#" or any(row[1:]))]
+    if len(header) == 1 and _holds_values(header, below):
+        cells = [row[0] for _, row in rows]
+        # NumPy writes 1 as 1.000e+00.
+        return _bare_column([value_key(cell) if "e+0" in cell else cell for cell in cells])
+    numbered = header == [str(column) for column in range(len(header))]  # by pandas
+    if not n_usual and not numbered and _holds_values(header, below):
+        raise InputError(
+            f"has no header: its first row ({some(header, 4)}) holds values. Add a first line that "
+            "names the columns, such as subject,group,age."
+        )
+    body = [(line, row) for line, row in below if row != header and not _is_comment(row)]
     if not body:
         raise InputError("has a header but no rows.")
-    numbered = all(row[0] == str(n) and row[-1] for n, (_, row) in enumerate(body, 1))
-    if numbered and all(len(row) == len(header) + 1 for _, row in body):
-        header = ["", *header]  # R writes row numbers without a name
-    named = max(column for column, name in enumerate(header) if name) + 1
-    if ragged := [(n, row) for n, row in body if any(row[len(header) :]) or 1 < len(row) < named]:
-        line, row = ragged[0]
-        cause = "a decimal comma needs quotes" if len(row) > named else "the file is truncated"
-        raise InputError(
-            f"is ragged: the header has {named} cells, but line {line} has {len(row)} "
-            f"(lines that differ: {some(line for line, _ in ragged)}). Perhaps {cause}."
-        )
+    if _has_row_names(header, [row for _, row in body], commas):
+        header = ["", *header]
+    _check_widths(header, body)
     names: list[str] = []
     for column, name in enumerate(header, 1):
         name = name or f"column {column}"
         names.append(f"{name} (column {column})" if name in names else name)
-    cells = [(row + [""] * len(names))[: len(names)] for _, row in body]
-    return pd.DataFrame(cells, columns=names, dtype=object)
+    padded = [(row + [""] * len(names))[: len(names)] for _, row in body]
+    return pd.DataFrame(padded, columns=names, dtype=object)
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and not any(row[1:])
+
+
+def _holds_values(first: list[str], below: Rows) -> bool:
+    """Tell whether each cell of a row is, but for its numbers, like some cell below it."""
+    return all(
+        without_numbers(cell) in (without_numbers(row[column]) for _, row in below if row[column:])
+        for column, cell in enumerate(first)
+    )
+
+
+def _has_row_names(header: list[str], body: list[list[str]], commas: bool) -> bool:
+    """Recognise R's ``write.table``, which begins each row with a name that has no heading."""
+    if any(len(row) != len(header) + 1 for row in body) or not any(row[-1] for row in body):
+        return False
+    names = [row[0] for row in body]
+    if names == [str(number + 1) for number in range(len(body))]:
+        return True
+    cut_in_two = commas and all(
+        any(left.isdecimal() and right.isdecimal() for left, right in pairwise(row[1:]))
+        for row in body
+    )
+    return len(set(names)) == len(names) and not cut_in_two
+
+
+def _check_widths(header: list[str], body: Rows) -> None:
+    """Refuse rows with more cells than the header, or with fewer than it has names."""
+    n_named = max(column for column, name in enumerate(header, 1) if name)
+    ragged = [
+        (line, row) for line, row in body if any(row[len(header) :]) or 1 < len(row) < n_named
+    ]
+    if ragged:
+        line, row = ragged[0]
+        cause = "a decimal comma needs quotes" if len(row) > n_named else "the file is truncated"
+        raise InputError(
+            f"is ragged: the header has {n_named} cells, but line {line} has {len(row)} "
+            f"(lines that differ: {some(line for line, _ in ragged)}). Perhaps {cause}."
+        )

@@ -52,7 +52,7 @@ def test_regions_keep_their_names(form, tmp_path):
 
 def test_a_folder_with_one_stack_is_that_stack(tmp_path):
     FORMS["stack of matrices"](tmp_path)
-    cohort = read_folder(tmp_path)
+    cohort = read_folder(tmp_path, options=w.IN_ORDER)
     assert cohort.atlas == "custom9" and "follow the table's rows" in notes(cohort)
     np.testing.assert_allclose(cohort.matrices(), NETWORKS, atol=1e-6)
 

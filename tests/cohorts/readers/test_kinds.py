@@ -181,7 +181,7 @@ def test_an_unnamed_column_that_is_no_signal_is_refused(study, form):
 def test_motion_files_are_never_the_cohort(study, form):
     study.each(form, np.savetxt, study.rng.normal(size=(N_SUBJECTS, 150, 6)).cumsum(axis=1))
     study.table()
-    with pytest.raises(InputError, match="drift like head motion"):
+    with pytest.raises(InputError, match=r"drift like head motion|look like confounds"):
         study.read()
     study.each("{}_connectivity.npy", np.save, study.networks)
     assert form.format(study.ids[0]) in said(study.check(study.read()))
@@ -194,7 +194,12 @@ def test_real_series_may_be_called_confounds(study, form):
         "{}_confounds.csv", lambda p, f: f.to_csv(p, index=False, header=header), study.frames()
     )
     study.table()
-    assert bool(study.check(study.read()).warnings) != header
+    if header:
+        assert not study.check(study.read()).warnings
+        return
+    with pytest.raises(InputError, match="look like confounds"):
+        study.read()
+    assert study.check(study.read(options={"check": False})).warnings
 
 
 @for_any_study("1 - r", "sine", "Euclidean", "statistics", "tangent", "centred", "copies")
@@ -238,7 +243,8 @@ def test_vectors_of_edges(study, form):
     np.save(study.folder / "x.npy", vectors.T if form == "nilearn" and size % 2 else vectors)
     study.table()
     for triangle in ("upper", "lower"):  # one of them is the wrong one
-        cohort = study.check(study.read("x.npy", options={"scale": "r", "triangle": triangle}))
+        options = {"scale": "r", "triangle": triangle, "order": "table"}
+        cohort = study.check(study.read("x.npy", options=options))
         right = form == "whole" or triangle == ("upper" if "upper" in form else "lower")
         assert bool(cohort.warnings) != right
 
@@ -286,7 +292,9 @@ def test_a_vector_that_only_resembles_the_ids_is_not_taken_for_them(tmp_path):
     study.table(study.people.assign(subject=range(20, 28)))
     years, codes = [27, 22, 22, 25, 20, 21, 27, 23], [f"x{n}y" for n in range(N_SUBJECTS)]
     np.savez(tmp_path / "x.npz", fc=study.networks, years=years, codes=codes)
-    assert "'codes' may be ids" in study.check(study.read("x.npz")).warnings[0]
+    with pytest.raises(InputError, match="'codes' may be ids"):
+        study.read("x.npz")
+    study.check(study.read("x.npz", options={"order": "table"}))
 
 
 @for_any_study("csv", "mat", "npz", "edge list")

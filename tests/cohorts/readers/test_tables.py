@@ -6,7 +6,7 @@ from openpyxl import Workbook
 
 from edgequad_lib.cohorts.columns import id_key
 from edgequad_lib.cohorts.readers.folder import read_folder
-from edgequad_lib.cohorts.readers.matching import match_ids
+from edgequad_lib.cohorts.readers.ids import match_ids
 from edgequad_lib.cohorts.readers.table_files import read_table
 from edgequad_lib.errors import InputError
 from tests.cohorts.readers import writers as w
@@ -38,6 +38,10 @@ VARIANTS = {
     "comment": CLEAN + "# checked twice\n",
     "reordered": HEADER + "\n" + "\n".join(BODY.split()[::-1]),
     "R's row numbers": HEADER + "".join(f"\n{n},{row}" for n, row in enumerate(BODY.split(), 1)),
+    "R's row numbers after a subset": " ".join(HEADER.split(","))
+    + "".join(f"\n{7 * n} {row.replace(',', ' ')}" for n, row in enumerate(BODY.split(), 1)),
+    "R's row names": HEADER + "".join(f'\n"r{9 - n}",{row}' for n, row in enumerate(BODY.split())),
+    "spaces after quotes": CLEAN.replace("control", '"control" '),
     "prefixed ids": HEADER + "".join(f"\nsub-00{row}" for row in BODY.split()),
     "ids as floats": HEADER + "".join("\n" + row.replace(",", ".0,", 1) for row in BODY.split()),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "latin-1", "utf-16", "utf-16-be")},
@@ -70,6 +74,20 @@ def assert_clean(cohort):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_ordinary_variants_give_the_clean_result(variant, read):
     assert_clean(read(VARIANTS[variant]))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "sites"),
+    [
+        ("cp1252", ["Liège", "Århus"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("gbk", ["北京大学", "上海交通大学"]),
+        ("cp932", ["東京大学", "京都大学"]),
+    ],
+)
+def test_excels_local_code_pages(encoding, sites, read):
+    content = CLEAN.replace("Zürich", sites[0]).replace("Köln", sites[1])
+    assert list(read(content.encode(encoding)).subjects["site"].unique()) == sites
 
 
 def test_a_workbook_with_a_title_numbers_and_a_sheet_of_notes(read, tmp_path):
@@ -105,6 +123,9 @@ def test_rows_without_files_and_files_without_rows_are_listed(read):
         (CLEAN + "sub-007,control,Köln,1,F", r"disagree in label: 7 \(patient / control\)"),
         (CLEAN[:-18], "ragged.*line 7.*truncated"),
         (CLEAN.replace("21.5", "21,5"), "ragged.*line 2.*decimal comma"),
+        ("subject,group,age\n3,control,21,5\n7,patient,30,0", "ragged.*decimal comma"),
+        (BODY, r"no header: its first row \(3, control"),
+        ("1,0,32\n0,1,45\n1,0,27", "no header"),
         (CLEAN.replace("12,patient", '12,"patient'), "quotation on line 5"),
         (CLEAN.replace("sex", "diagnosis"), "several columns.*group, diagnosis.*label_column"),
         (CLEAN.replace("sex", "group"), "several columns.*label_column"),
@@ -180,9 +201,10 @@ def test_two_places_for_the_id_are_asked_about(tmp_path):
 def test_xu_folders_carry_the_class_and_a_table_can_replace_it(tmp_path):
     w.xu(tmp_path)
     (tmp_path / "metadata.csv").write_text(CLEAN.replace("3,control", "3,other"), "utf-8")
-    cohort = read_folder(tmp_path)
+    with pytest.raises(InputError, match=r"otherwise than the folder names: control003"):
+        read_folder(tmp_path)
+    cohort = read_folder(tmp_path, label_column="folder")
     assert cohort.subjects.loc["control003", ["label", "age"]].tolist() == ["control", 21.5]
-    assert any("otherwise than the folder names" in note for note in cohort.warnings)
     assert read_folder(tmp_path, label_column="group").subjects.loc["3", "label"] == "other"
 
 

@@ -204,6 +204,7 @@ def long_table(path):
 BIDS = "sub-{0:02}/func/sub-{0:02}_task-rest_space-MNI152NLin6Asym_"
 GIGA = "sub-{0:02}/func/sub-{0:02}_task-rest_seg-Mist9_"
 UPPER = np.triu_indices(N_REGIONS, 1)
+IN_ORDER = {"order": "table"}
 FORMS = {
     "pcp": each(
         "cpac/Leuven_1_{:07}_rois_tt.1D",
@@ -225,13 +226,11 @@ FORMS = {
     "dpabi z": each(
         "ROICorrelation_FisherZ_Sub_{:03}.txt", text("\t"), [fisher(m, np.inf) for m in NETWORKS]
     ),
-    "conn": stack(
-        "resultsROI_Condition001.mat", lambda p: save_conn(p, NETWORKS), {"order": "table"}
-    ),
+    "conn": stack("resultsROI_Condition001.mat", lambda p: save_conn(p, NETWORKS), IN_ORDER),
     "conn v7.3": stack(
         "resultsROI_Condition001.mat",
         lambda p: save_v73(p, conn_variables(NETWORKS)),
-        {"order": "table"},
+        IN_ORDER,
     ),
     "conn subjects": conn_subjects,
     "fslnets": fslnets,
@@ -257,9 +256,11 @@ FORMS = {
     "edges": each(
         "{}.npy", np.save, [m[UPPER] for m in NETWORKS], {"triangle": "upper", "scale": "r"}
     ),
-    "stack of series": stack("all.npy", lambda p: np.save(p, SERIES)),
-    "stack of matrices": stack("all.npy", lambda p: np.save(p, NETWORKS)),
-    "stack, subjects last": stack("all.mat", lambda p: savemat(p, {"x": np.dstack(SERIES)})),
+    "stack of series": stack("all.npy", lambda p: np.save(p, SERIES), IN_ORDER),
+    "stack of matrices": stack("all.npy", lambda p: np.save(p, NETWORKS), IN_ORDER),
+    "stack, subjects last": stack(
+        "all.mat", lambda p: savemat(p, {"x": np.dstack(SERIES)}), IN_ORDER
+    ),
     "stack, cells v7.3": stack(
         "all.mat", lambda p: save_v73(p, {"ts": SERIES[::-1], "ids": IDS[::-1]})
     ),
@@ -270,7 +271,9 @@ FORMS = {
         "all.npz", lambda p: np.savez(p, X=NETWORKS, ids=IDS, labels=LABELS), with_table=False
     ),
     "stack, long csv": stack("all.csv", long_table),
-    "stack, flattened": stack("all.txt", lambda p: np.savetxt(p, NETWORKS.reshape(len(IDS), -1))),
+    "stack, flattened": stack(
+        "all.txt", lambda p: np.savetxt(p, NETWORKS.reshape(len(IDS), -1)), IN_ORDER
+    ),
     "bnt": stack("abide.npy", bnt, {"allow_pickle": "true"}, with_table=False),
 }
 

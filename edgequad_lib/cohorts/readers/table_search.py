@@ -1,0 +1,110 @@
+"""Finding the tables of subjects among a dataset's files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from os.path import commonprefix
+from pathlib import Path
+
+from edgequad_lib.cohorts.columns import plain_name
+from edgequad_lib.cohorts.readers.context import Context, grouped, without_numbers
+from edgequad_lib.cohorts.readers.table_files import read_small_table, read_table, role_of
+from edgequad_lib.errors import InputError, some
+
+_TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xls", ".txt")
+# The better a name suits a participants table, the earlier it comes.
+_TABLE_NAMES = ("^participants$", "participants|phenotyp|metadata", "labels|subjects|demograph")
+_LABELS = re.compile(r"(?i)(y(_all)?|dx|diagnos[ie]s|(label|target|group)s?)\.(npy|csv|tsv|txt)")
+_CONVENTIONAL = 2  # names of a rank below this are trusted outside the folder too
+_SMALL_BYTES, _SMALL_ROWS = 10_000, 8  # of one subject's table, which may have a row for each visit
+
+
+def possible_tables(files: list[Path]) -> dict[Path, int]:
+    """Return the files that look like participants tables, each with the rank of its name."""
+    texts = [f for f in files if f.suffix.lower() in _TABLE_ENDINGS and f.name[:4] != "sub-"]
+    families = Counter(without_numbers(file.name) for file in texts)
+    alone = [file for file in texts if families[without_numbers(file.name)] == 1]
+    tables = {file: rank for file in texts if (rank := _rank(file)) < _CONVENTIONAL}
+    for file in sorted(alone, key=lambda file: (_rank(file), len(file.parts)))[:10]:
+        if file not in tables and (_rank(file) < len(_TABLE_NAMES) or _describes_people(file)):
+            tables[file] = _rank(file)
+    bare = (file for file in files if file not in tables and _LABELS.fullmatch(file.name))
+    return tables | dict.fromkeys(bare, len(_TABLE_NAMES) + 1)
+
+
+def choose_tables(tables: dict[Path, int], scans: Iterable[Path], root: Path) -> list[Path]:
+    """Return the table that belongs to the scans, or one for each site; nothing if none does."""
+    parents = {scan.parent for scan in scans}
+    folders = {folder for parent in parents for folder in (parent, *parent.parents)}
+    near = {table: rank for table, rank in tables.items() if table.parent in folders}
+    # BIDS's phenotype folder supplements a table. It stands in for one only if none is found.
+    near = near or {t: rank for t, rank in tables.items() if t.parent.name != "phenotype"}
+    for parent in root.resolve().parents[:2]:
+        if not near and root.is_dir():
+            named = (f for f in parent.glob("[!.~]*") if f.suffix.lower() in _TABLE_ENDINGS)
+            near = {file: _rank(file) for file in named if _rank(file) < _CONVENTIONAL}
+    best = sorted(table for table, rank in near.items() if rank == min(near.values()))
+    by_site = all("phenotypic" in table.name.lower() for table in best)
+    if len(best) > 1 and not (by_site and len({table.stem for table in best}) == len(best)):
+        raise InputError(f"The table could be any of {some(best)}. Choose one with participants.")
+    return best
+
+
+def _rank(file: Path) -> int:
+    ranks = (rank for rank, names in enumerate(_TABLE_NAMES) if re.search(names, file.stem.lower()))
+    return next(ranks, len(_TABLE_NAMES))
+
+
+def _describes_people(file: Path) -> bool:
+    with suppress(InputError, OSError):
+        if file.stat().st_size <= 2e6:  # a larger one is too slow to try on a guess
+            roles = set(map(role_of, read_table(file).columns)) - {"", "session", "split"}
+            return len(roles) >= (1 if file.suffix.lower() == ".xlsx" else 2)
+    return False
+
+
+def tables_of_subjects(files: list[Path], root: Path, context: Context) -> dict[Path, str]:
+    """Return the small tables that describe one subject each, with the id in each one's path."""
+    texts = [
+        f for f in files if f.suffix.lower() in _TABLE_ENDINGS and f.parent.name != "phenotype"
+    ]
+    texts = [f for f in texts if not f.stem.endswith(("_sessions", "_scans", "_events"))]
+    # A family shares the last word of its names, as in P01/info.csv and ABC/ABC_info.csv.
+    families = grouped(texts, lambda file: re.split("[_ -]", without_numbers(file.name))[-1])
+    tables: dict[Path, str] = {}
+    for family in families.values():
+        samples = family[:: max(1, len(family) // 3)]
+        if len(family) > 2 and any(_describes_one_subject(file, context) for file in samples):
+            tables |= _owners([file for file in family if file.parent != root] or family, root)
+    return tables if len(tables) < len(files) else {}
+
+
+def _describes_one_subject(file: Path, context: Context) -> bool:
+    asked_for = set(map(plain_name, context.columns.values()))
+    with suppress(InputError, OSError):
+        if file.stat().st_size <= _SMALL_BYTES:
+            table = read_small_table(file)
+            telling = [
+                name
+                for name in table
+                if role_of(name) in ("label", "site", "age", "sex") or plain_name(name) in asked_for
+            ]
+            one_subject = all(table[name].nunique() == 1 for name in table if role_of(name) == "id")
+            return bool(set(telling) - {"y"}) and one_subject and len(table) <= _SMALL_ROWS
+    return False
+
+
+def _owners(family: list[Path], root: Path) -> dict[Path, str]:
+    """Take each file's subject from BIDS's ``sub-``, or from the step that varies the most."""
+    paths = [file.relative_to(root).with_suffix("").as_posix() for file in family]
+    marks = [re.search(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+", path) for path in paths]
+    if all(marks):
+        return {file: mark[0] for file, mark in zip(family, marks, strict=True) if mark}
+    steps = [[step for step in path.split("/") if not step.startswith("ses-")] for path in paths]
+    names = max(zip(*steps, strict=False), key=lambda names: len(set(names)))
+    ending = re.search(r"[_ -].*", commonprefix([name[::-1] for name in names])[::-1])  # noqa: RUF071
+    return {
+        file: name.removesuffix(ending[0] if ending else "")
+        for file, name in zip(family, names, strict=True)
+    }
