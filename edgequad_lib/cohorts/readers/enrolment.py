@@ -68,7 +68,8 @@ def _people(found: Found, context: Context, *, needed: bool) -> pd.DataFrame | N
     An unusable table is passed over only if it is not ``needed``, nobody asked for it, and its name
     is not ``participants``.
     """
-    asked = needed or context.table is not None or bool(context.columns.keys() - {"label"})
+    named = {role for role, name in context.columns.items() if name.lower() != "none"}
+    asked = needed or context.table is not None or bool(named - {"label"})
     try:
         table = _table(found, context)
         if table is None:

@@ -1,6 +1,7 @@
 """Each run's mean head motion, from the JSON files that giga_connectome and HALFpipe write."""
 
 import json
+import math
 from pathlib import Path
 
 from edgequad_lib.cohorts.readers.context import Context, grouped, unreadable
@@ -45,4 +46,5 @@ def _mean_displacement(sidecar: Path) -> float | None:
     with unreadable("a JSON file"):
         content = json.loads(sidecar.read_bytes())
         values = (content[key] for key in _KEYS if key in content)
-        return next((float(value) for value in values if value not in (None, "n/a")), None)
+        numbers = (float(value) for value in values if value not in (None, "n/a"))
+        return next(filter(math.isfinite, numbers), None)

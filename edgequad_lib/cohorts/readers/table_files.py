@@ -148,8 +148,14 @@ def _header(rows: Rows) -> tuple[int, int]:
         return usual.index(max(usual)), max(usual)
     typical = sorted(map(_filled, top))[len(top) // 2]
     # The first column may be unnamed, as in a saved index.
-    wide = (_filled(row) + (not row[0] and all(row[1:])) >= typical for row in top)
-    position = next(position for position, enough in enumerate(wide) if enough)
+    wide = [
+        position
+        for position, row in enumerate(top)
+        if _filled(row) + (not row[0] and all(row[1:])) >= typical
+    ]
+    # Above a narrow table, a title is as wide as the header, whose one usual name then tells.
+    named = [p for p in wide[:5] if any(len(cell) > 1 and role_of(cell) for cell in top[p])]
+    position = (named or wide)[0]
     return position, usual[position]
 
 

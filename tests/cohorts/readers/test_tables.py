@@ -148,6 +148,14 @@ def test_columns_can_be_named_and_a_misspelt_one_gives_the_nearest(read):
         read(content, id_column="Code", label_column="study_am")
 
 
+def test_a_title_as_wide_as_the_table_is_no_header(tmp_path):
+    (tmp_path / "a.tsv").write_text("Details\tValues\nparticipant_id\ttotal\nsub-1\t7\n")
+    assert read_table(tmp_path / "a.tsv").to_dict("list") == {
+        "participant_id": ["sub-1"],
+        "total": ["7"],
+    }
+
+
 def test_only_known_institutions_are_merged(read):
     sites = read(CLEAN.replace("Zürich", "UM_1").replace("Köln", "UM_2")).subjects["site"]
     assert set(sites) == {"UM"}
