@@ -81,6 +81,7 @@ def _odd_columns(sample: Sequence[np.ndarray], scans: Scans, context: Context) -
         slow[:] = False
     if slow.any():  # then one that drifts a little less is of their kind
         slow |= (brief > 0.85) & (lasting > 0.15) & ~counting
+    slow |= (brief > max(0.85, np.median(brief) + 0.5)) & ~counting  # far smoother than the rest
     out_of_scale = _out_of_scale(sample) & ~counting & ~slow
     if not (is_odd := counting | slow | out_of_scale).any():
         return

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from edgequad_lib import load_cohort
 from edgequad_lib.errors import InputError
@@ -14,13 +15,15 @@ from tests.cohorts.readers.test_kinds import N_SUBJECTS, csv, for_any_study, sai
 PEOPLE = pd.DataFrame({"group": ["control", "patient"] * 6})
 
 
-@for_any_study("last", "first", "in the middle", "displacement")
+@for_any_study("last", "first", "in the middle", "displacement", "smooth")
 def test_unnamed_motion_columns_are_refused_and_the_advice_removes_them(study, form):
     size, series = study.n_regions, w.simulate([200] * N_SUBJECTS, study.n_regions)
     place = {"first": 0, "in the middle": 3}.get(form, size)
     motion = 0.2 * study.rng.normal(size=(N_SUBJECTS, 200, 3)).cumsum(axis=1)
     if form == "displacement":
         motion = 0.02 * study.rng.random((N_SUBJECTS, 200, 1))
+    elif form == "smooth":
+        motion = lfilter([0.5], [1, -0.92], study.rng.normal(size=motion.shape), axis=1)
     arrays = [np.c_[s[:, :place], m, s[:, place:]] for s, m in zip(series, motion, strict=True)]
     study.each("{}.npy", np.save, arrays)
     study.table()
