@@ -92,10 +92,14 @@ def _odd_columns(sample: Sequence[np.ndarray], scans: Scans, context: Context) -
     for marked, what in (
         (counting, "is constant, rises evenly or holds whole numbers, as an age or a time does"),
         (slow, "drifts as head motion does, unlike the other columns"),
-        (out_of_scale, "varies twenty times more, or less, than the others, as a confound may"),
+        (out_of_scale, "varies far more, or far less, than the others, as a confound may"),
     ):
         if listed := some(f"{places[n]} ({scans.regions[n]!r})" for n in np.flatnonzero(marked)):
             findings.append(f"column {listed} {what}")
+    # Confounds come in a block, and some of them may look like regions.
+    first, last = np.flatnonzero(is_odd)[[0, -1]]
+    if is_odd[first : last + 1].mean() >= 0.5:
+        is_odd[first : last + 1] = True
     yield (
         f"In every subject, {'; '.join(findings)}. Leave out every confound: pick the regions with "
         f"the data option columns, as in {_ranges(places[~is_odd]) or '1-116'}."
@@ -125,8 +129,13 @@ def _out_of_scale(sample: Sequence[np.ndarray]) -> np.ndarray:
     """Mark the columns that are in other units than most, in each of at least five subjects."""
     spreads = np.array([series.std(axis=0, dtype=float) for series in sample])
     ratios = spreads / np.maximum(np.median(spreads, axis=1, keepdims=True), 1e-30)
-    small, large = (ratios > 1e-6) & (ratios < 1 / 20), (ratios > 20) & (ratios < 1e20)
-    return (small.all(axis=0) | large.all(axis=0)) & (len(sample) >= 5)
+
+    def beyond(factor: float) -> np.ndarray:
+        small, large = (ratios > 1e-6) & (ratios < 1 / factor), (ratios > factor) & (ratios < 1e20)
+        return small.all(axis=0) | large.all(axis=0)
+
+    # Once one column is far off, those that are less far off are of its kind.
+    return beyond(5) & (len(sample) >= 5 and beyond(20).any())
 
 
 def drifting(arrays: Sequence[np.ndarray]) -> np.ndarray:

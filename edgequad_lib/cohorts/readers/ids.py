@@ -1,14 +1,15 @@
 """Finding a table's ids in the names of files, however either side spells them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import product
 from os.path import commonprefix
 
 from edgequad_lib.cohorts.columns import id_key, tokens
-from edgequad_lib.cohorts.readers.context import Context, grouped
+from edgequad_lib.cohorts.readers.context import Context
 from edgequad_lib.cohorts.readers.discovery import Entry
-from edgequad_lib.errors import InputError
+from edgequad_lib.errors import InputError, some
 
 Names = dict[Entry, str]
 Reading = dict[str, str]  # the table's id for each name that has one
@@ -22,11 +23,26 @@ def own_ids(entries: list[Entry], classes: Names, context: Context) -> Names:
         ids = _without_shared_parts(ids, classes)
     if context.options.id_pattern:
         ids |= _by_pattern(entries, context.options.id_pattern)
-    namesakes = grouped(classes, lambda entry: id_key(ids[entry])).values()
-    if any(len({classes[entry] for entry in entries}) > 1 for entries in namesakes):
-        # The numbering starts again in each class.
-        ids |= {entry: f"{name}/{ids[entry]}" for entry, name in classes.items()}
+    bare = {entry: ids[entry].removeprefix(f"{name}/") for entry, name in classes.items()}
+    if restarts_in_each_class((classes[entry], name) for entry, name in bare.items()):
+        ids |= {entry: f"{classes[entry]}/{name}" for entry, name in bare.items()}
     return ids
+
+
+def restarts_in_each_class(pairs: Iterable[tuple[str, str]]) -> bool:
+    """Tell from each scan's class and id whether the numbering starts again in each class.
+
+    If only a few ids recur, they may be people whose diagnosis changed, and are refused.
+    """
+    members = {(name, id_key(subject)): subject for name, subject in pairs}
+    n_classes = Counter(key for _, key in members)
+    recurring = {key: subject for (_, key), subject in members.items() if n_classes[key] > 1}
+    if recurring and 2 * len(recurring) < min(Counter(name for name, _ in members).values()):
+        raise InputError(
+            f"The ids {some(recurring.values())} are in the folders of several classes. If each is "
+            "one person, keep them in one folder. If not, give each an id of their own."
+        )
+    return bool(recurring)
 
 
 def _without_shared_parts(names: Names, classes: Names) -> Names:

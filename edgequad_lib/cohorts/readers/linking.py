@@ -10,7 +10,7 @@ from edgequad_lib.cohorts.cohort import COVARIATES
 from edgequad_lib.cohorts.columns import id_key, value_key
 from edgequad_lib.cohorts.readers.context import Context, count, grouped
 from edgequad_lib.cohorts.readers.discovery import Entry, split_ending
-from edgequad_lib.cohorts.readers.ids import Names, counts_up, match_ids
+from edgequad_lib.cohorts.readers.ids import Names, counts_up, match_ids, restarts_in_each_class
 from edgequad_lib.cohorts.readers.participants import JOINING, not_found
 from edgequad_lib.cohorts.readers.table_files import tidy
 from edgequad_lib.errors import InputError, some
@@ -80,10 +80,10 @@ def _within_class_folders(own: Names, people: pd.DataFrame, context: Context) ->
     if not {"subject_id", "label"} <= set(people) or people["label"].isna().all():
         return None
     labels = people["label"].map(value_key)
-    if labels.groupby(people["subject_id"].map(id_key)).nunique().max() < 2:
-        return None
     by_class = grouped(own, lambda entry: value_key(entry.class_folder))
     if not by_class.keys() <= set(labels):
+        return None
+    if not restarts_in_each_class(people[["label", "subject_id"]].dropna().to_numpy()):
         return None
     links: Links = {}
     for label, entries in by_class.items():

@@ -174,6 +174,7 @@ def _sessions(folders: list[Path], context: Context) -> pd.DataFrame | None:
     for folder in folders:
         if by_subject:
             tables = [_of_subject(path, subject, context) for subject, path in by_subject.items()]
+            tables += _unlisted_sessions(folders, list(by_subject))
             table, name = _stacked(tables, context), folder / "sessions.tsv"
             table.attrs = {"path": name, "paths": (name, *paths_of(tables)), "of_sessions": True}
             return table
@@ -182,6 +183,17 @@ def _sessions(folders: list[Path], context: Context) -> pd.DataFrame | None:
             table.attrs["of_sessions"] = True
             return table
     return None
+
+
+def _unlisted_sessions(folders: list[Path], listed: list[str]) -> list[pd.DataFrame]:
+    """Return empty rows for subjects with several sessions but no file: their values are unknown."""
+    paths = (path for folder in folders for path in folder.glob("sub-*/ses-*"))
+    found = sorted({(path.parent.name, path.name) for path in paths})
+    rows = pd.DataFrame(found, columns=["participant_id", "session_id"], dtype=object)
+    subjects = rows["participant_id"]
+    rows = rows[subjects.duplicated(keep=False) & ~subjects.isin(listed)]
+    rows.attrs = {"path": Path("sessions.tsv"), "paths": ()}
+    return [] if rows.empty else [rows]
 
 
 def _subjects_tables(of_subjects: dict[Path, str], context: Context) -> list[pd.DataFrame]:

@@ -69,7 +69,7 @@ def tables_of_subjects(files: list[Path], root: Path, context: Context) -> dict[
     texts = [
         f for f in files if f.suffix.lower() in _TABLE_ENDINGS and f.parent.name != "phenotype"
     ]
-    texts = [f for f in texts if not f.stem.endswith(("_sessions", "_scans", "_events"))]
+    texts = [f for f in texts if not re.search(r"_task-|_(sessions|scans)$", f.stem)]
     # A family shares the last word of its names, as in P01/info.csv and ABC/ABC_info.csv.
     families = grouped(texts, lambda file: re.split("[_ -]", without_numbers(file.name))[-1])
     tables: dict[Path, str] = {}
@@ -90,6 +90,8 @@ def _describes_one_subject(file: Path, context: Context) -> bool:
                 for name in table
                 if role_of(name) in ("label", "site", "age", "sex") or plain_name(name) in asked_for
             ]
+            if len(table) == 1 and table.shape[1] < 6:  # too few values for a vector of edges
+                return True
             one_subject = all(table[name].nunique() == 1 for name in table if role_of(name) == "id")
             return bool(set(telling) - {"y"}) and one_subject and len(table) <= _SMALL_ROWS
     return False

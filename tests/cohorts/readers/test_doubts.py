@@ -21,7 +21,7 @@ def test_unnamed_motion_columns_are_refused_and_the_advice_removes_them(study, f
     place = {"first": 0, "in the middle": 3}.get(form, size)
     motion = 0.2 * study.rng.normal(size=(N_SUBJECTS, 200, 3)).cumsum(axis=1)
     if form == "displacement":
-        motion = 0.02 * study.rng.random((N_SUBJECTS, 200, 1))
+        motion = study.rng.random(motion.shape) * [0.02, 0.2, 0.02]
     elif form == "smooth":
         motion = lfilter([0.5], [1, -0.92], study.rng.normal(size=motion.shape), axis=1)
     arrays = [np.c_[s[:, :place], m, s[:, place:]] for s, m in zip(series, motion, strict=True)]

@@ -31,7 +31,7 @@ def two_sessions(study, in_one_file, **later):
         tsv(study.folder / "sessions.tsv", visits)
     for subject, series in zip(study.ids, study.series, strict=True):
         for session, half in enumerate(np.split(series, 2), 1):
-            np.save(w.made(study.folder / subject / f"{subject}_ses-{session}_bold.npy"), half)
+            np.save(w.made(study.folder / subject / f"ses-{session}" / "bold.npy"), half)
         if not in_one_file:
             own = visits[visits["participant_id"] == subject].drop(columns="participant_id")
             tsv(study.folder / subject / f"{subject}_sessions.tsv", own)
@@ -49,6 +49,9 @@ def test_a_session_has_its_own_age(study, form):
     assert list(study.read(options={"session": "1"}, target_column="age").targets) == AGES
     with pytest.raises(InputError, match=r"disagree in age.*session"):
         study.read(target_column="age")
+    if form == "for each subject":  # without the file, the age at the second session is unknown
+        next(study.folder.glob(f"{study.ids[0]}/*.tsv")).unlink()
+        assert np.isnan(study.read(options={"session": "2"}).subjects["age"].iloc[0])
 
 
 @for_any_study("for each subject", "in one file")
@@ -154,6 +157,16 @@ def test_class_folders_whose_numbering_starts_again(study, form):
     study.labels = list(people["group"][order])
     study.check(cohort, study.networks[order])
     assert form != "table" or list(cohort.subjects["age"]) == list(people["age"][order])
+
+
+@for_any_study("{}.npy")
+def test_one_id_in_two_class_folders_may_be_one_person(study, form):
+    for subject, label, series in zip(study.ids, study.labels, study.series, strict=True):
+        np.save(w.made(study.folder / label / form.format(subject)), series)
+    convert = study.ids[study.labels.index("control")]
+    np.save(study.folder / "patient" / form.format(convert), study.series[0][::2])
+    with pytest.raises(InputError, match=f"{convert} are in the folders of several classes"):
+        study.read()
 
 
 @for_any_study("codes")
