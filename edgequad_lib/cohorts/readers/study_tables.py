@@ -186,7 +186,7 @@ def _sessions(folders: list[Path], context: Context) -> pd.DataFrame | None:
 
 
 def _unlisted_sessions(folders: list[Path], listed: list[str]) -> list[pd.DataFrame]:
-    """Return empty rows for subjects with several sessions but no file: their values are unknown."""
+    """Return empty rows for subjects with several sessions but no file to tell their values."""
     paths = (path for folder in folders for path in folder.glob("sub-*/ses-*"))
     found = sorted({(path.parent.name, path.name) for path in paths})
     rows = pd.DataFrame(found, columns=["participant_id", "session_id"], dtype=object)
