@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from edgequad_lib.cohorts.column_types import is_missing
 from edgequad_lib.cohorts.columns import id_key, plain_name, value_key
 from edgequad_lib.cohorts.readers.context import Context
 from edgequad_lib.cohorts.readers.participants import role_column
@@ -13,7 +14,6 @@ from edgequad_lib.errors import InputError
 
 Key = tuple[str, ...]
 ROLES = ("id", "session", "label", "site", "age", "sex", "motion")
-_NO_VALUE = ("", "n/a", "na", "nan")
 
 
 def column_for(table: pd.DataFrame, role: str, context: Context) -> str:
@@ -144,7 +144,7 @@ def _with_columns(
 
 
 def _has_value(cells: pd.Series) -> pd.Series:
-    return ~cells.str.lower().isin(_NO_VALUE)
+    return ~cells.map(is_missing).astype(bool)
 
 
 def _refuse_two_outcomes(

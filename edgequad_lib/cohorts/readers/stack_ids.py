@@ -5,6 +5,7 @@ from itertools import product
 
 import pandas as pd
 
+from edgequad_lib.cohorts.column_types import is_missing
 from edgequad_lib.cohorts.columns import is_number, plain_name, value_key
 from edgequad_lib.cohorts.readers.context import Context
 from edgequad_lib.cohorts.readers.discovery import Entry
@@ -87,7 +88,7 @@ def check_against_table(
     rows = subjects.loc[[entry.subject for entry in entries]].reset_index(drop=True)
     outcome = plain_name(context.columns.get("target", "label"))
     for name, column in _shared_columns(said, rows, context):
-        present = rows[column].notna() & ~said[name].str.lower().isin(("", "nan", "n/a"))
+        present = rows[column].notna() & ~said[name].map(is_missing).astype(bool)
         ours, theirs = said[name][present].map(value_key), rows[column][present].map(tidy)
         theirs = theirs.map(value_key)
         if column in ("label", "site", "sex"):  # each may have its own codes

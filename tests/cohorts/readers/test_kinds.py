@@ -13,7 +13,6 @@ from nilearn.connectome import ConnectivityMeasure, sym_matrix_to_vec
 from scipy.io import savemat
 
 from edgequad_lib import load_cohort
-from edgequad_lib.cohorts.audit import audit
 from edgequad_lib.errors import InputError
 from tests.cohorts.readers import writers as w
 
@@ -388,8 +387,8 @@ def test_a_persons_scans_are_joined(study, form):
         )
 
 
-@for_any_study("Family_ID", "rel_family_id", "twin pair", "ids with _ses-{}", "ids with _v{}")
-def test_rows_that_belong_together_draw_a_warning_until_they_are_grouped(study, form):
+@for_any_study("Family_ID", "rel_family_id", "twin pair id", "ids with _ses-{}", "ids with _v{}")
+def test_rows_that_belong_together_are_grouped_unasked(study, form):
     column = form
     if form.startswith("ids"):
         ending, column = form.split()[-1], "person"
@@ -397,9 +396,8 @@ def test_rows_that_belong_together_draw_a_warning_until_they_are_grouped(study, 
     study.each("{}.npy", np.save, study.series)
     people = study.people.assign(subject=study.ids, **{column: np.arange(N_SUBJECTS) // 2 + 7})
     study.table(people.drop(columns="person", errors="ignore"))
-    assert "group_column" in " ".join(audit(study.check(study.read())).warnings)
-    study.table(people)
-    assert "group_column" not in " ".join(audit(study.read(group_column=column)).warnings)
+    groups = pd.factorize(np.asarray(study.check(study.read()).groups))[0]
+    assert list(groups) == list(np.arange(N_SUBJECTS) // 2)
 
 
 @for_any_study("C-PAC", "HALFpipe", "DPABI")
