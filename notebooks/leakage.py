@@ -225,7 +225,7 @@ glue("leakage_real", float(real["Features selected first"].mean()), display=Fals
 # | Learning anything from all subjects | Parcels, the tangent reference, scaling and weights are fitted on the training set. `connectivity` asks for `fit_on` |
 # | Choosing on the test set | Every choice is made on each split's own validation set, and the test set is scored once |
 # | Trusting one split | It uses five fixed seeds, and reports [paired intervals](fair_evaluation.ipynb) |
-# | Testing on a second scan of a training subject, or on a twin | `group_column` keeps each person's or family's scans in one set |
+# | Testing on a second scan of a training subject, or on a twin | It looks for each person's or family's scans, and keeps them in one set |
 #
 # One mistake is beyond any library: trying ideas until the test score rises. The cure is a second cohort, scored once.
 #

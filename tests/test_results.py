@@ -31,7 +31,7 @@ ABSENT = {
 def test_linear_fits_give_their_logged_scores_again(abide_folder, tmp_path):
     logged = Run(RESULTS / "abide-atlases").scores.set_index(["fit_id", "part"])
     settings = {"splits": RESULTS / "abide_splits.csv", "seeds": 42, "out": tmp_path}
-    train("abide", atlas="aal116", model=["logistic", "svm"], workers=1, **settings)
+    train("abide", group_column="none", model=["logistic", "svm"], workers=1, **settings)
     again = Run(tmp_path).scores.set_index(["fit_id", "part"])
     assert len(again) == 8
     np.testing.assert_allclose(again["auc"], logged.loc[again.index, "auc"], atol=0.001)

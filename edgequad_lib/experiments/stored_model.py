@@ -122,6 +122,8 @@ class StoredModel:
         that reads the site asks for it. Unless ``check_order`` is false, scans are refused if
         their regions seem to be in another order.
         """
+        if isinstance(dataset, Cohort) and settings:
+            raise InputError(f"dataset is a loaded cohort. Pass {some(settings)} to load instead.")
         cohort = dataset if isinstance(dataset, Cohort) else self.load(dataset, **settings)
         outputs = self._outputs(cohort, same_sites, check_order)
         table = self.task.table(outputs).set_axis(cohort.subjects.index)

@@ -16,7 +16,8 @@ SPLITS = Path(__file__).parents[2] / "results" / "abide_splits.csv"
 
 def mean_test_scores(dataset, out, **settings):
     """Return the mean test scores over ABIDE's committed splits, and show them under ``-s``."""
-    scores = train(dataset, splits=SPLITS, baselines=False, out=out, progress=False, **settings)
+    settings |= {"splits": SPLITS, "group_column": "none", "baselines": False, "progress": False}
+    scores = train(dataset, out=out, **settings)
     means = scores.query("part == 'test'").filter(["auc", "mae", "r", "r2"]).mean()
     print(means.round(4).to_dict())
     return means
@@ -53,7 +54,7 @@ def test_tangent_ridge_predicts_a_number(target, mae, r, r2, abide_folder, tmp_p
 @pytest.mark.parametrize(("atlas", "auc"), [("aal116", 72.5), ("ho111", 74.8), ("cc200", 75.0)])
 def test_ridge_on_the_whitened_root(atlas, auc, abide_folder, tmp_path):
     """The reference's penalty is 0.6 times the mean squared norm of the centred training edges."""
-    cohort = load_cohort("abide", atlas=atlas)
+    cohort = load_cohort("abide", atlas=atlas, group_column="none")
     ids = pd.read_csv(SPLITS, dtype=str).query("seed == '42' and part == 'train'")["subject_id"]
     edges = upper_triangle(connectivity(cohort.select(ids), "whitened-root", fit_on=ids))
     options = {"alpha": float(0.6 * edges.var(axis=0).sum())}  # all but the same in each split

@@ -65,6 +65,12 @@ def test_regions_in_the_same_order_pass_in_a_cohort_of_any_size(stored):
         assert len(model.predict(new(scans))) == len(scans)
 
 
+def test_settings_for_loading_are_not_ignored_on_a_loaded_cohort(stored):
+    model, _, strangers = stored
+    with pytest.raises(InputError, match="Pass include to load"):
+        model.predict(new(strangers), include="age>20")
+
+
 def test_a_run_of_format_2_finds_copies_and_says_that_it_finds_no_more(tmp_path):
     run = shutil.copytree(Path(__file__).parent / "stored/format-2", tmp_path / "run")
     model = load_model(run, "ridge")
