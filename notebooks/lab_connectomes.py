@@ -11,12 +11,15 @@
 #
 # In this lab you write the first half of the book's pipeline yourself, and then use it to recognise people by their connectomes. All data are simulated. Allow about an hour.
 #
-# Each task has a function to complete and a check. Replace the line that raises `NotImplementedError`, run the cell, and then run the check below it. The check either says "Correct" or
-# gives a hint. `make lab` opens your own copy, as the [quick start](../book/quickstart.md) explains. Use NumPy only.
+# Each task has a function to complete and a check. Replace the line that raises `NotImplementedError`, run the cell, and then run the check below it. The check says either "Correct", or
+# "Not yet" and what is wrong. It tries your function on examples of its own, so use only the arguments that the function is given, and leave them unchanged. Use NumPy only.
+#
+# `make lab` opens your own copy, without the solutions, as the [quick start](../book/quickstart.md) explains. The download button at the top of the book's page gives you one too.
 
 # %%
 import numpy as np
 
+from edgequad_book.checks import connectomes as check
 from edgequad_lib.cohorts.simulator import Simulation
 
 simulation = Simulation(n_subjects=30, n_sites=1, n_volumes=300)
@@ -46,11 +49,7 @@ def region_signals(voxels, labels):
 
 
 # %% tags=["check"]
-tiny = region_signals(np.array([[1.0, 10, 3], [2, 20, 6]]), np.array([0, 1, 0]))
-assert tiny.shape == (2, 2), "There should be a row for each volume and a column for each region."
-assert np.allclose(tiny, [[2, 10], [4, 20]]), "Take the mean of a region's voxels, not the sum."
-assert np.allclose(region_signals(voxels, labels), signals, atol=1e-4), "Keep the regions in order."
-print("Correct: these are the library's signals.")
+check.region_signals(region_signals)
 
 # %% [markdown]
 # ## Task 2: Correlate the regions
@@ -72,18 +71,12 @@ def connectome(signals):
 
 
 # %% tags=["check"]
-C = connectome(signals)
-assert C.shape == (48, 48), "Correlate the regions (columns), not the volumes (rows)."
-assert np.allclose(np.diag(C), 1), "Scale each column to variance 1, and divide by T."
-assert np.allclose(connectome(signals + 100), np.corrcoef(signals.T)), (
-    "Subtract each column's mean."
-)
-print("Correct: this equals np.corrcoef.")
+check.connectome(connectome)
 
 # %% [markdown]
 # ## Task 3: Remove the motion
 #
-# Regress a record of motion, and a constant, out of every signal, as in {eq}`bold-regression`.
+# Regress a record of motion, which has one number for each volume, and a constant, out of every signal, as in {eq}`bold-regression`.
 
 
 # %% tags=["starter"]
@@ -100,13 +93,7 @@ def clean(signals, motion):
 
 
 # %% tags=["check"]
-cleaned = clean(signals, motion)
-assert cleaned.shape == signals.shape, "Return the signals, not the slopes."
-assert np.allclose(cleaned.mean(axis=0), 0), "Include a constant column."
-assert np.allclose(motion @ cleaned, 0), "What is left must be orthogonal to the motion."
-removed = np.column_stack([signals - cleaned, np.ones(len(motion)), motion])
-assert np.linalg.matrix_rank(removed, tol=1e-6) == 2, "Remove nothing but motion and a constant."
-print("Correct: the signals are now uncorrelated with the motion.")
+check.clean(clean)
 
 # %% [markdown]
 # ## Task 4: Partial correlation from its definition
@@ -130,12 +117,7 @@ def partial_correlation(signals, i, j):
 
 
 # %% tags=["check"]
-Omega = np.linalg.inv(np.corrcoef(signals.T))
-for i, j in (0, 1), (30, 5):
-    expected = -Omega[i, j] / np.sqrt(Omega[i, i] * Omega[j, j])
-    hint = "The regressors are a constant and every region except i and j."
-    assert np.isclose(partial_correlation(signals, i, j), expected), hint
-print("Correct: the regressions agree with the inverse.")
+check.partial_correlation(partial_correlation)
 
 # %% [markdown]
 # ## Task 5: Whose brain is this?
@@ -163,11 +145,7 @@ def identify(first, second):
 
 
 # %% tags=["check"]
-order = np.random.default_rng(0).permutation(30)
-hint = "Give one answer for each row of second, and compare by correlation, not by distance."
-assert np.array_equal(identify(first, 0.1 * first[order[:10]] + 1), order[:10]), hint
-found = np.mean(identify(first, second) == np.arange(30))
-print(f"Correct: you recognised {found:.0%} of the subjects, where guessing finds {1 / 30:.0%}.")
+check.identify(identify, first, second)
 
 # %% [markdown]
 # ## To think about

@@ -15,13 +15,12 @@
 
 # %%
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.nn import functional as F
 
-from edgequad_book.fitting import auc, fit
+from edgequad_book.checks import edgequad as check
+from edgequad_book.fitting import auc
 from edgequad_book.planted import four_modules, join, make_task
-from edgequad_lib.models.edgequad import Quadratic, edge_affinity
 
 torch.manual_seed(0)
 N = 16
@@ -62,16 +61,7 @@ def dilated(w, images, dilation):
 
 
 # %% tags=["check"]
-w, images = torch.randn(3, 3), torch.randn(5, N, N)
-assert dilated(w, images, 1).shape == images.shape, "Pad the images, so that they keep their size."
-hints = {
-    1: "w[0, 0] multiplies the pixel above and to the left, and w[0, 2] that above and right.",
-    4: "Both the padding and the shifts grow with the dilation.",
-}
-for g, hint in hints.items():
-    expected = F.conv2d(images[:, None], w[None, None], padding=g, dilation=g)[:, 0]
-    assert torch.allclose(dilated(w, images, g), expected, atol=1e-5), hint
-print("Correct: this is PyTorch's convolution.")
+check.dilated(dilated)
 
 # %% [markdown]
 # ## Task 2: Degree normalisation
@@ -94,14 +84,7 @@ def normalise(refined):
 
 
 # %% tags=["check"]
-refined = torch.randn(5, N, N)
-affinity = normalise(refined)
-assert affinity.isfinite().all(), "A degree is the sum of a row's absolute values."
-assert torch.allclose(affinity, affinity.mT), "Make it symmetric, and scale rows and columns alike."
-assert affinity.min() < 0, "Only the degrees take absolute values. The edges keep their signs."
-hint = "Take the degrees from the symmetric matrix, and divide by their square roots."
-assert torch.allclose(affinity, edge_affinity(refined), atol=1e-6), hint
-print("Correct: this is the library's affinity.")
+check.normalise(normalise)
 
 # %% [markdown]
 # ## Task 3: The quadratic branch
@@ -122,12 +105,7 @@ def branch(H, affinity, U, V, W_o):
 
 
 # %% tags=["check"]
-layer, H, affinity = Quadratic(width=7, rank=3), torch.randn(5, N, 7), torch.randn(5, N, N)
-Q = branch(H, affinity, layer.u, layer.v, layer.out)
-assert Q.shape == H.shape, "W_o widens the k products back to d features."
-hint = "V reads a region's own features, and U reads the summary of its neighbours."
-assert torch.allclose(Q, layer(H, affinity), atol=1e-4), hint
-print("Correct: this is the library's branch.")
+check.branch(branch)
 
 # %% [markdown]
 # ## Task 4: Weights by hand
@@ -152,12 +130,7 @@ def by_hand():
 
 
 # %% tags=["check"]
-v, u, region = by_hand()
-scores = branch(C, C, u[None], v[None], torch.ones(1, N))[:, region, 0]
-score = roc_auc_score(task.train.labels, scores)
-assert score > 0.2, "You have the product, with the wrong sign."
-assert score > 0.8, "Which region owns one of the edges, and has a neighbour that owns the other?"
-print(f"Correct: an AUC of {score:.2f}, without any training.")
+check.by_hand(by_hand, task)
 
 # %% [markdown]
 # ## Task 5: Does the network use its branch?
@@ -181,7 +154,7 @@ class Network(nn.Module):
 
 
 # %% [markdown]
-# Write the {term}`ablation`: return a trained model's AUC with its branch switched off. The function `auc(model, subjects)` scores a model. Leave the model as you found it, since its owner will want to use it again.
+# Write the {term}`ablation`: return a trained model's AUC with its branch switched off. The function `auc(model, subjects)` scores a model. Leave the model as you found it, since its owner will want to use it again. The check then trains the network, and scores it with and without its branch.
 
 
 # %% tags=["starter"]
@@ -202,14 +175,7 @@ def auc_without_branch(model, subjects):
 
 
 # %% tags=["check"]
-torch.manual_seed(0)
-model = fit(Network(), task, epochs=20, lr=0.02)
-whole, learned = auc(model, task.test), model.alpha.item()
-ablated = auc_without_branch(model, task.test)
-assert model.alpha.item() == learned, "Put alpha back, or work on a copy of the model."
-assert abs(ablated - 0.5) < 0.12, "Set alpha to 0 before you score the model."
-assert ablated != auc_without_branch(model, task.validation), "Score the subjects that are given."
-print(f"Correct: the test AUC is {whole:.2f} with the branch, and {ablated:.2f} without it.")
+check.auc_without_branch(auc_without_branch, Network, normalise, branch, task)
 
 # %% [markdown]
 # ## To think about

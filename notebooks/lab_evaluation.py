@@ -15,9 +15,9 @@
 
 # %%
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from edgequad_book.checks import evaluation as check
 from edgequad_lib import connectivity, load_cohort
 
 cohort = load_cohort(
@@ -48,11 +48,7 @@ def auc(labels, scores):
 
 
 # %% tags=["check"]
-assert auc(np.array([0, 0, 1]), np.array([1.0, 2, 3])) == 1, "Higher scores mean patient."
-assert auc(np.array([0, 1, 1]), np.ones(3)) == 0.5, "A tie counts as half a correct pair."
-rounded = X[:, 0].round(1)
-assert np.isclose(auc(y, rounded), roc_auc_score(y, rounded)), "Compare every pair."
-print("Correct: this is scikit-learn's AUC.")
+check.auc(auc)
 
 # %% [markdown]
 # ## Task 2: Logistic regression
@@ -78,14 +74,7 @@ def fit(X, y, penalty, learning_rate=0.01, steps=2000):
 
 
 # %% tags=["check"]
-rows = (y == 0) | (np.arange(len(y)) < 40)  # few patients, so that the bias matters
-w, b = fit(X[rows], y[rows], penalty=2.0)
-reference = LogisticRegression(C=1 / 2.0, tol=1e-8, max_iter=1000).fit(X[rows], y[rows])
-assert w @ reference.coef_[0] > 0, "Step against the gradient, not along it."
-hint = "Sum the loss over the subjects (do not average), and penalise w but not b."
-assert np.allclose(w, reference.coef_[0], atol=1e-3), hint
-assert np.isclose(b, reference.intercept_[0], atol=1e-3), hint
-print("Correct: these are scikit-learn's weights.")
+check.fit(fit)
 
 # %% [markdown]
 # ## Task 3: Stratified folds
@@ -110,14 +99,7 @@ def assign_folds(labels, n_folds, rng):
 
 
 # %% tags=["check"]
-rare = (np.arange(100) % 9 == 0).astype(int)
-one, other = (assign_folds(rare, 5, np.random.default_rng(seed)) for seed in (0, 1))
-assert set(one) == set(range(5)) and len(one) == 100, "Give every subject a fold from 0 to 4."
-for label in (0, 1):
-    counts = np.bincount(one[rare == label], minlength=5)
-    assert np.ptp(counts) <= 1, "Deal out each label separately, like cards."
-assert not np.array_equal(one, other), "Shuffle with rng before you deal."
-print("Correct: every fold has its share of patients.")
+check.assign_folds(assign_folds)
 
 # %% [markdown]
 # ## Task 4: Mend a leak
@@ -146,7 +128,7 @@ by_luck = np.mean([roc_auc_score(labels, leaky_scores(X, labels, folds)) for lab
 print(f"Mean AUC on shuffled labels: {by_luck:.2f}")
 
 # %% [markdown]
-# Find the leak, and write the study without it. It should still use the 20 edges with the largest gaps.
+# Find the leak, and write the study without it. Change nothing else: it should still weight the 20 edges with the largest gaps by those gaps.
 
 
 # %% tags=["starter"]
@@ -168,15 +150,7 @@ def honest_scores(X, y, folds):
 
 
 # %% tags=["check"]
-scores = honest_scores(X, y, folds)
-flipped = honest_scores(X, np.where(folds == 0, 1 - y, y), folds)
-hint = "Changing a test fold's labels changed that fold's scores, so they still leak."
-assert np.allclose(scores[folds == 0], flipped[folds == 0]), hint
-assert roc_auc_score(y, scores) > 0.7, "The leak is gone, but so is the true effect."
-by_luck = np.mean([roc_auc_score(labels, honest_scores(X, labels, folds)) for labels in shuffles])
-print(
-    f"Correct: AUC {roc_auc_score(y, scores):.2f} on true labels, {by_luck:.2f} on shuffled ones."
-)
+check.honest_scores(honest_scores, X, y, folds)
 
 # %% [markdown]
 # ## Task 5: An interval
@@ -198,17 +172,12 @@ def interval(labels, scores, rng):
 
 
 # %% tags=["check"]
-noisy = np.random.default_rng(1).normal(size=len(y)) + 0.5 * y
-low, high = interval(y, noisy, np.random.default_rng(0))
-assert low < high, "Draw with replacement, or every sample is the same."
-assert low < roc_auc_score(y, noisy) < high, "Draw each subject's label and score together."
-assert 0.17 < high - low < 0.23, "Draw as many subjects as there are, and cut 2.5% off each end."
-print(f"Correct: on {len(y)} subjects the interval is {high - low:.2f} wide.")
+check.interval(interval, auc)
 
 # %% [markdown]
 # ## To think about
 #
-# The check of Task 4 changes a test fold's labels, and requires that fold's scores to stay the same. Name a leak that this check would miss.
+# To find a leak, the check of Task 4 changes each test fold's labels in turn, and requires that fold's scores to stay the same. Name a leak that this test would miss.
 #
 # ```{dropdown} Answer
 # Any step that learns from the test subjects' *scans* without their labels, such as a tangent reference or a harmonisation fitted on everybody. To catch those, change the other test subjects' scans too, and require the same

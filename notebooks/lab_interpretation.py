@@ -21,6 +21,8 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
+from edgequad_book.checks import interpretation as check
+
 rng = np.random.default_rng(0)
 y = np.arange(2000) % 2
 X = rng.normal(size=(2000, 20))
@@ -54,12 +56,7 @@ def pattern(X, scores):
 
 
 # %% tags=["check"]
-a = pattern(X, model(X))
-assert a.shape == (20,), "Return one number for each edge."
-assert np.allclose(pattern(X + 5, model(X) + 5), a), "Subtract the means before you multiply."
-assert np.allclose(pattern(X, 3 * model(X)), a), "Divide by the scores' standard deviation."
-assert np.isclose(pattern(X, X[:, 5])[5], X[:, 5].std(), rtol=1e-2), "Average over the subjects."
-print("Correct. The pattern of edges 0 to 4 is", a[:5].round(2))
+check.pattern(pattern, X, model(X))
 
 # %% [markdown]
 # ## Task 2: Permutation importance
@@ -85,12 +82,7 @@ def importance(model, X, y, rng):
 
 
 # %% tags=["check"]
-given = X.copy()
-falls = importance(model, given, y, np.random.default_rng(0))
-assert np.array_equal(given, X), "Shuffle a copy, not X itself."
-assert np.allclose(falls[4:], 0), "Spoil one edge at a time: an unused edge must give exactly 0."
-assert (falls[:4] > 0.03).all(), "Subtract the spoiled AUC from the intact one."
-print("Correct. The importance of edges 0 to 4 is", falls[:5].round(2))
+check.importance(importance, model, X, y)
 
 # %% [markdown]
 # ## Task 3: Integrated Gradients
@@ -114,11 +106,7 @@ def credits(model, x, baseline, steps=50):
 
 
 # %% tags=["check"]
-x, baseline = torch.tensor(X[1]), torch.tensor(X[0])
-shares, change = credits(model, x, baseline), model(x) - model(baseline)
-assert torch.isclose(shares[0], 2 * (x - baseline)[0]), "Multiply by x - baseline at the end."
-assert torch.isclose(shares.sum(), change), "Average the gradient over the midpoints of the line."
-print(f"Correct: the credits add up to the change of the logit, {change:.2f}.")
+check.credits(credits, model, X)
 
 # %% [markdown]
 # ## Task 4: Does a map repeat?
@@ -140,13 +128,7 @@ def overlap(first, second, top):
 
 
 # %% tags=["check"]
-assert overlap(np.array([3, 2, 1]), np.array([3, 1, 2]), 2) == 0.5, "Divide the count by top."
-assert overlap(np.array([-9, 2, 1]), np.array([9, 1, 2]), 1) == 1, (
-    "Rank by size, ignoring the sign."
-)
-halves = [pattern(half, model(half)) for half in np.split(X, 2)]
-print(f"Correct. Two halves agree on {overlap(*halves, 1):.0%} of their top 1 edge,")
-print(f"and on {overlap(*halves, 8):.0%} of their top 8.")
+check.overlap(overlap, pattern, model, X)
 
 # %% [markdown]
 # ## To think about

@@ -18,9 +18,9 @@ import copy
 
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy, scaled_dot_product_attention
+from torch.nn.functional import cross_entropy
 
-from edgequad_book.fitting import auc
+from edgequad_book.checks import networks as check
 from edgequad_book.planted import chain, make_task
 
 torch.manual_seed(0)
@@ -49,22 +49,12 @@ def adam_step(theta, gradient, m, v, t, lr):
 
 
 # %% tags=["check"]
-theta, m, v = torch.zeros(3, 4)
-reference = torch.zeros(4, requires_grad=True)
-optimiser = torch.optim.Adam([reference], lr=0.1)
-for t in range(1, 11):
-    reference.grad = torch.randn(4) * torch.tensor([0.01, 1, 10, 1000])
-    theta, m, v = adam_step(theta, reference.grad, m, v, t, lr=0.1)
-    optimiser.step()
-    hint = "The first step moves each weight by lr, against its gradient. Did you use the hats?"
-    hint = hint if t == 1 else "Return m and v without their hats, for the next step."
-    assert torch.allclose(theta, reference, atol=1e-5), hint
-print("Correct: ten steps agree with PyTorch's Adam.")
+check.adam_step(adam_step)
 
 # %% [markdown]
 # ## Task 2: A loop that stops early
 #
-# Train with `torch.optim.Adam`, on shuffled {term}`mini-batches <mini-batch>` of 32. After each {term}`epoch`, compute the mean cross-entropy of the validation set, in evaluation mode. Stop once `patience` epochs in a row have failed to
+# Minimise the mean cross-entropy with `torch.optim.Adam`, on {term}`mini-batches <mini-batch>` of 32 that are shuffled anew each time. After each {term}`epoch`, compute the mean cross-entropy of the validation set, in evaluation mode. Stop once `patience` epochs in a row have failed to
 # beat the lowest loss so far, or after `epochs` epochs. Leave the model with the weights of its best epoch. Try it without looking at the chapter.
 
 
@@ -99,21 +89,7 @@ def train(model, task, epochs=30, patience=5, lr=5e-3):
 
 
 # %% tags=["check"]
-torch.manual_seed(0)
-memoriser = nn.Sequential(nn.Flatten(), nn.Dropout(0.2), nn.Linear(256, 2))
-bias, cleared, modes = memoriser[2].bias, [], []  # we watch what your loop does to the model
-bias.register_hook(lambda _: cleared.append(bias.grad is None or not bias.grad.any()))
-memoriser.register_forward_hook(lambda model, *_: modes.append(model.training))
-losses = train(memoriser, task._replace(test=None), epochs=40, patience=3, lr=0.02)
-
-assert len(cleared) == 13 * len(losses), "400 subjects make 13 batches, each with one step."
-assert all(cleared), "Call zero_grad() before each backward()."
-assert sum(modes) == len(cleared), "Call train() before the steps, and eval() before validating."
-assert len(losses) == losses.index(min(losses)) + 4, "Stop three epochs after the best one."
-kept = cross_entropy(memoriser.eval()(task.validation.matrices), task.validation.labels)
-hint = "Restore the best weights. state_dict() does not copy them: use copy.deepcopy."
-assert abs(kept.item() - min(losses)) < 1e-5, hint
-print(f"Correct: the loop stopped after {len(losses)} epochs, and kept epoch {len(losses) - 3}.")
+check.train(train)
 
 # %% [markdown]
 # ## Task 3: A fixed average
@@ -136,13 +112,7 @@ def average(A, H):
 
 
 # %% tags=["check"]
-path = torch.tensor([[0.0, 1, 0], [1, 0, 1], [0, 1, 0]])
-A_hat = average(torch.stack([path, 0 * path]), torch.eye(3).expand(2, 3, 3))
-assert torch.allclose(A_hat[1], torch.eye(3)), "A region without links keeps its own vector."
-assert torch.allclose(A_hat[0], A_hat[0].T), "Divide by the roots of both degrees."
-expected = torch.tensor([6**-0.5, 1 / 3, 6**-0.5])
-assert torch.allclose(A_hat[0, 1], expected), "Count the link to itself in a region's degree."
-print("Correct: on a path of three regions, this is the normalised adjacency matrix.")
+check.average(average)
 
 # %% [markdown]
 # ## Task 4: A learned average
@@ -165,16 +135,7 @@ def attend(A, queries, keys, values):
 
 
 # %% tags=["check"]
-queries, keys, values = torch.randn(3, 5, 16, 8)
-A = (task.train.matrices[:5] > 0.3) * (1 - torch.eye(16))
-alone = attend(0 * A, queries, keys, values)
-assert torch.allclose(alone, values), "Give unlinked pairs a score of -inf, but not the diagonal."
-ones = attend(A, queries, keys, torch.ones(5, 16, 8))
-assert torch.allclose(ones, torch.ones(8)), "The weights in each row must sum to 1."
-expected = scaled_dot_product_attention(queries, keys, values, attn_mask=A + torch.eye(16) > 0)
-hint = "Divide the scores by the root of the number of features."
-assert torch.allclose(attend(A, queries, keys, values), expected, atol=1e-5), hint
-print("Correct: this is PyTorch's masked attention.")
+check.attend(attend)
 
 # %% [markdown]
 # ## Task 5: Solve `chain`
@@ -212,13 +173,7 @@ class GraphNetwork(nn.Module):
 
 
 # %% tags=["check"]
-torch.manual_seed(0)
-network = GraphNetwork()
-assert network(task.train.matrices[:5]).shape == (5, 2), "Take the mean over the regions, dim=1."
-train(network, task, epochs=20, patience=10)
-score = auc(network, task.test)
-assert score > 0.9, f"The AUC is {score:.2f}. How many rounds must news from region 0 travel?"
-print(f"Correct: a test AUC of {score:.2f}.")
+check.graph_network(GraphNetwork, train, average, task)
 
 # %% [markdown]
 # ## To think about

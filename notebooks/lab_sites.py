@@ -16,15 +16,14 @@
 # Each hospital has two scanners, one of which leaves a mark, as in [What a learned subgraph is worth](subgraph_trials.ipynb). The hospitals differ in whom they send to which scanner.
 
 # %%
-import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from edgequad_book.checks import sites as check
 from edgequad_book.fitting import edges_of
 from edgequad_book.planted import simulate, two_scanners
-from edgequad_lib.layers.subgraphs import bottleneck_loss
 
 # The shares of controls and of patients who are sent to the scanner that leaves the mark.
 HOSPITALS = [(0.0, 1.0), (0.15, 0.85), (0.5, 0.5), (0.95, 0.05)]
@@ -54,13 +53,7 @@ def hold_out(sites, validation_site, test_site):
 
 
 # %% tags=["check"]
-masks = hold_out(torch.tensor([5, 2, 7, 2, 9]), validation_site=7, test_site=2)
-assert all(mask.dtype == torch.bool for mask in masks), "Return masks of True and False."
-assert masks[2].tolist() == [0, 1, 0, 1, 0], "The test set is all of the test site."
-assert masks[1].tolist() == [0, 0, 1, 0, 0], "The validation set is all of the validation site."
-assert masks[0].tolist() == [1, 0, 0, 0, 1], "Neither held-out site may train."
-train, validation, test = hold_out(sites, validation_site=2, test_site=3)
-print("Correct: hospitals 0 and 1 train, 2 validates, and 3 is the new one.")
+check.hold_out(hold_out)
 
 # %% [markdown]
 # ## Task 2: Each site's risk
@@ -82,16 +75,7 @@ def site_risks(logits, labels, sites):
 
 
 # %% tags=["check"]
-# Three subjects, whose true labels are given the probabilities 1/2, 1/4 and 1/8.
-logits = torch.tensor([[4.0, 4], [6, 2], [1, 7]]).log().requires_grad_()
-example = logits, torch.tensor([0, 1, 0]), torch.tensor([6, 3, 6])
-risks = site_risks(*example)
-assert risks.shape == (2,), "Return one risk for each site that is present, here 3 and 6."
-assert risks.requires_grad, "Use torch.stack. torch.tensor([...]) cuts off the gradient."
-assert np.allclose(risks.detach(), np.log(4)), "Take the mean within each site, not the sum."
-first = site_risks(logits, example[1], torch.tensor([6, 3, 3]))[0].item()
-assert np.isclose(first, 2.5 * np.log(2)), "Put the site with the lowest number first."
-print("Correct: these are the sites' risks.")
+check.site_risks(site_risks)
 
 # %% [markdown]
 # ## Task 3: V-REx
@@ -112,12 +96,7 @@ def vrex(logits, labels, sites, penalty):
 
 
 # %% tags=["check"]
-example = logits, torch.tensor([0, 1, 0]), torch.tensor([6, 3, 3])
-plain, penalised = (vrex(*example, penalty).item() for penalty in (0, 10))
-assert np.isclose(plain, 2 * np.log(2)), "The first term is a mean over subjects, not over sites."
-expected = 10 * np.var([np.log(2), 2.5 * np.log(2)], ddof=1)
-assert np.isclose(penalised - plain, expected), "Multiply the variance of the risks by the penalty."
-print("Correct: this is V-REx.")
+check.vrex(vrex)
 
 # %% [markdown]
 # ## Task 4: Choose the penalty
@@ -143,7 +122,7 @@ def auc(model, rows):
 
 
 # %% [markdown]
-# Train one model for each penalty, and return the penalty whose model has the highest AUC on the validation subjects, together with that model. The function is not given the test set, and must not need it.
+# Train one model for each penalty, and return the penalty whose model has the highest AUC on the validation subjects, together with that model. The function is not given the test set, and must not need it. In the end, hospitals 0 and 1 train, hospital 2 validates, and hospital 3 is the new one.
 
 
 # %% tags=["starter"]
@@ -161,19 +140,12 @@ def choose(penalties, train, validation):
 
 
 # %% tags=["check"]
-penalty, model = choose([0, 10_000, 100], train, validation)
-assert torch.allclose(model.weight, fit(train, penalty).weight), "Train on the training set alone."
-assert penalty == 10_000, "Compare the models on the validation site, and keep the highest AUC."
-plain = fit(train, 0)
-assert auc(model, test) > auc(plain, test) + 0.4, "Check your objective: it should help here."
-print(f"Correct: the validation site chose the penalty {penalty}.")
-for name, one in {"no penalty": plain, "chosen penalty": model}.items():
-    print(f"{name:<15} AUC {auc(one, train):.2f} in training, {auc(one, test):.2f} at hospital 3")
+check.choose(choose, vrex, fit, auc, sites)
 
 # %% [markdown]
 # ## Task 5: A choice with a gradient
 #
-# The other way to fight a shortcut is to learn which edges to keep. Write the {term}`straight-through estimator`: toss a coin for each probability, and return zeros and ones whose gradient is that of the probabilities.
+# The other way to fight a shortcut is to learn which edges to keep. Write the {term}`straight-through estimator`: toss a coin for each probability, and return zeros and ones whose gradient is that of the probabilities. The check then uses your estimator to learn one probability for each edge, under the bottleneck, at hospital 2, which has no shortcut.
 
 
 # %% tags=["starter"]
@@ -190,29 +162,7 @@ def keep(probabilities):
 
 
 # %% tags=["check"]
-torch.manual_seed(0)
-p = torch.full((10_000,), 0.3, requires_grad=True)
-kept = keep(p)
-assert torch.allclose(kept, kept.round(), atol=1e-6), "Every value must be 0 or 1."
-assert abs(kept.mean() - 0.3) < 0.02, "Toss a coin for each entry. Do not round the probability."
-hint = "Add something that is 0 in value, but has the gradient of the probabilities."
-assert kept.requires_grad, hint
-assert torch.allclose(torch.autograd.grad(kept.sum(), p)[0], torch.ones(10_000)), hint
-
-# Learn one probability for each edge, under the bottleneck, at the hospital without a shortcut.
-edge_logits, model = torch.zeros(120, requires_grad=True), nn.Linear(120, 2)
-optimiser = torch.optim.Adam([edge_logits, *model.parameters()], lr=0.05)
-features, labels = X[validation] - X[validation].mean(0), y[validation]
-for _ in range(200):
-    p = edge_logits.sigmoid()
-    loss = cross_entropy(model(features * keep(p.expand_as(features))), labels)
-    optimiser.zero_grad()
-    (loss + bottleneck_loss(p, torch.ones(120), prior=0.5)).backward()
-    optimiser.step()
-favourites = sorted(torch.triu_indices(16, 16, 1).T[edge_logits.topk(4).indices].tolist())
-assert favourites == [[0, 8], [0, 9], [1, 8], [1, 9]], hint
-print("Correct. With your estimator, the bottleneck's four favourite edges are the bridge:")
-print(*favourites)
+check.keep(keep, X[sites == 2], y[sites == 2])
 
 # %% [markdown]
 # ## To think about

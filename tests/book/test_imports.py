@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-SCRIPTS = sorted([*ROOT.glob("notebooks/*.py"), *ROOT.glob("book/edgequad_book/*.py")])
+SCRIPTS = sorted([*ROOT.glob("notebooks/*.py"), *ROOT.glob("book/edgequad_book/**/*.py")])
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def imports_of(source):
 
 
 def test_the_chapters_import_only_what_the_extra_installs(importable):
-    outside = {path.name: set(imports_of(path.read_text())) - importable for path in SCRIPTS}
+    outside = {str(path): set(imports_of(path.read_text())) - importable for path in SCRIPTS}
     assert {name: modules for name, modules in outside.items() if modules} == {}
 
 
