@@ -29,7 +29,8 @@ sphinx:
     kernels: book/extensions
     real_data: book/extensions
     search_entries: book/extensions
-    solutions: book/extensions
+    book.extensions.downloads: .  # these two import book.tools
+    book.extensions.solutions: .
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
@@ -38,7 +39,7 @@ sphinx:
     - sphinx-mathjax-offline
   config:
     bibtex_reference_style: author_year
-    html_theme_options: {navbar_persistent: []}
+    html_theme_options: {navbar_persistent: [], show_navbar_depth: 0}  # 0 folds each part
     html_static_path: [book/static]
     html_css_files: [book.css]
     html_js_files: [book.js]

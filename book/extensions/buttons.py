@@ -18,6 +18,15 @@ def turn_on(app: Any, config: Any) -> None:
         )
 
 
+def launch_the_copy(app: Any, page: str, template: str, context: Any, doctree: Any) -> None:
+    """Have Binder open the student's copy, which ``postBuild`` makes, and not the original."""
+    for group in context.get("header_buttons", []):
+        if group.get("label") == "launch-buttons":
+            for button in group["buttons"]:
+                button["url"] = button["url"].replace("=lab/tree/notebooks/", "=lab/tree/lab/")
+
+
 def setup(app: Any) -> dict[str, bool]:
     app.connect("config-inited", turn_on)
+    app.connect("html-page-context", launch_the_copy, priority=900)  # after the theme adds it
     return {"parallel_read_safe": True}

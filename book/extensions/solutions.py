@@ -1,9 +1,17 @@
-"""Fold the cells tagged ``solution``, so that a lab's page does not give its answers away."""
+"""Keep the solutions from a reader who has not asked for them.
+
+A lab's cells tagged ``solution`` are folded. The search index, the search results (``book.js``) and
+the printed page (``book.css``) leave out those cells and the exercises' dropdowns, by their class.
+"""
 
 from typing import Any
 
 import nbformat
+from docutils import nodes
 
+from book.tools.lab import SOLUTION
+
+CELL_CLASS, DROPDOWN_CLASS = "tag_solution", "exercise-solution"
 PROMPTS = {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
 
 
@@ -12,12 +20,31 @@ def fold(app: Any, docname: str, source: list[str]) -> None:
         return
     notebook = nbformat.reads(source[0], as_version=4)
     for cell in notebook.cells:
-        if "solution" in cell.metadata.get("tags", []):
+        if cell.cell_type == "markdown":
+            with_class = rf"\g<opening>\g<indent>:class-container: {DROPDOWN_CLASS}\n\n\g<rest>"
+            cell.source = SOLUTION.sub(with_class, cell.source)
+        elif "solution" in cell.metadata.get("tags", []):
             cell.metadata.tags.append("hide-cell")
             cell.metadata["mystnb"] = PROMPTS
     source[0] = nbformat.writes(notebook)
 
 
+def keep_out_of_the_index(app: Any) -> None:
+    """Have the builder index each page without its solutions. Sphinx has no event for that."""
+    if not (index_page := getattr(app.builder, "index_page", None)):
+        return
+
+    def index_the_rest(name: str, doctree: nodes.document, title: str) -> None:
+        rest = doctree.deepcopy()
+        for node in list(rest.findall(nodes.Element)):
+            if {CELL_CLASS, DROPDOWN_CLASS} & set(node["classes"]):
+                node.clear()
+        index_page(name, rest, title)
+
+    app.builder.index_page = index_the_rest
+
+
 def setup(app: Any) -> dict[str, bool]:
     app.connect("source-read", fold)
+    app.connect("builder-inited", keep_out_of_the_index)
     return {"parallel_read_safe": True}

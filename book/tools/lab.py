@@ -4,11 +4,14 @@
 
 Citations, glossary terms, captions and cross-references are Sphinx's work, so here they become
 plain text and links. A glued number becomes an expression that JupyterLab evaluates when the text
-cell is run. Labs lose their solutions. A copy that exists is never replaced: it holds the
-student's work.
+cell is run. The solutions of labs and exercises are left out. A copy that exists is never replaced:
+it holds the student's work.
+
+The book's download buttons give the same copies, but with the numbers written in, for any Jupyter.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,23 +23,24 @@ from pybtex.richtext import Text
 
 ROOT = Path(__file__).parents[2]
 CONTENTS = "00_contents.ipynb"
-GLUE_IMPORT = "from myst_nb import glue\n"
-GLUE = """\
-# The text shows numbers that the code computes. Run a text cell to fill them in.
-from IPython.display import HTML
+START = """\
+# Lets the text show the numbers that the code computes, and the chapter run without real data.
+from edgequad_book.student_copy import glued, start
 
-_glued = {}
+start()"""
 
+#: Gives the text for a glued number, from its name and its format.
+Numbers = Callable[[str, str], str]
 
-def glue(name, value, display=False):
-    _glued[name] = value
-
-
-def glued(name, style=""):
-    return HTML(format(_glued[name], style) if name in _glued else "[run the cells above]")"""
-
+SOLUTION = re.compile(
+    r"^(?P<opening>(?P<indent> *)```\{dropdown\} (?:Solutions?|Answer)\n)"
+    r"(?P<rest>(?s:.*?)^(?P=indent)```$)",
+    re.MULTILINE,
+)
+ADMONITION = re.compile(r"```\{admonition\} (.*)\n(?::class: .*\n)?((?s:.*?))\n```")
 ROLE = re.compile(r"\{(term|cite:[pt]|glue:text|numref|eq|prf:ref|ref)\}`([^`]+)`")
 CAPTION = re.compile(r"```\{caption\} (\S+)\n:alt: .*\n((?s:.*?))\n```")
+FIGURE_LABEL = re.compile(r"```(?:\{caption\}|\{figure\} .*\n:name:) (\S+)")
 EQUATION = re.compile(r"\$\$(.+?)\$\$(?: \(([\w-]+)\))?", re.DOTALL)
 STATEMENT = re.compile(r"\{prf:(\w+)\}(?: (.*))?\n(?::label: (\S+)\n)?")
 HEADING_LABEL = re.compile(r"^\(([\w-]+)\)=\n+#+ (.*)", re.MULTILINE)
@@ -65,7 +69,7 @@ class Book:
 
     def learn(self, text: str, address: str) -> None:
         """Note the labels and glossary entries of a page. Pages must come in reading order."""
-        for label, _ in CAPTION.findall(text):
+        for label in FIGURE_LABEL.findall(text):
             self.n_figures += 1
             self.labels[label] = address, f"Fig. {self.n_figures}"
         for _, label in EQUATION.findall(text):
@@ -87,12 +91,19 @@ class Book:
             authors = " and ".join(names) if len(names) < 3 else f"{names[0]} et al."
             self.works[key] = authors, entry.fields["year"]
 
-    def plain(self, text: str) -> str:
-        """Rewrite a text cell without the markup that only Sphinx knows."""
+    def plain(self, text: str, numbers: Numbers | None = None) -> str:
+        """Rewrite a text cell without its solutions, and without the markup that only Sphinx knows.
+
+        With ``numbers`` the result is ordinary Markdown. Without them it needs jupyterlab-myst.
+        """
+        text = SOLUTION.sub("", text)
+        text = HEADING_LABEL.sub(lambda found: found[0].partition("\n")[2], text)
         text = CAPTION.sub(lambda found: f"> **{self.labels[found[1]][1]}** {found[2]}\n", text)
         text = EQUATION.sub(self._equation, text)
         text = STATEMENT.sub(_as_admonition, text)
-        return ROLE.sub(lambda found: self._role(found[1], " ".join(found[2].split())), text)
+        if numbers:
+            text = ADMONITION.sub(r"**\1**\n\n\2\n\n---", text)
+        return ROLE.sub(lambda found: self._role(found, numbers or _as_expression), text)
 
     def _equation(self, found: re.Match[str]) -> str:
         """Give an equation the book's number or none. JupyterLab would number all of them."""
@@ -100,10 +111,11 @@ class Book:
         tag = rf"\tag*{{{self.labels[label][1]}}}" if label else ""
         return rf"$$\begin{{equation*}}{formula}{tag}\end{{equation*}}$$"
 
-    def _role(self, role: str, content: str) -> str:
+    def _role(self, found: re.Match[str], numbers: Numbers) -> str:
+        role, content = found[1], " ".join(found[2].split())
         if role == "glue:text":
             name, _, style = content.partition(":")
-            return f'{{eval}}`glued("{name}", "{style}")`'
+            return numbers(name, style)
         if role.startswith("cite"):
             works = [self.works[key.strip()] for key in content.split(",")]
             if role == "cite:t":
@@ -118,6 +130,10 @@ class Book:
         return f"[{shown or name}]({address})"
 
 
+def _as_expression(name: str, style: str) -> str:
+    return f'{{eval}}`glued("{name}", "{style}")`'
+
+
 def _as_admonition(statement: re.Match[str]) -> str:
     kind, title, _ = statement.groups()
     return f"{{admonition}} {kind.capitalize()}{f': {title}' if title else ''}\n"
@@ -128,7 +144,8 @@ def read_book(root: Path) -> tuple[Book, dict[str, NotebookNode], str]:
     book, notebooks, contents = Book(), {}, ["# Contents"]
     for bibliography in (root / "book/references").glob("*.bib"):
         book.learn_works(bibliography)
-    for part in yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))["parts"]:
+    toc = yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))
+    for part in [{"chapters": [{"file": toc["root"]}]}, *toc["parts"]]:
         entries = []
         for page in (chapter["file"] for chapter in part["chapters"]):
             if not page.startswith("notebooks/"):
@@ -144,17 +161,21 @@ def read_book(root: Path) -> tuple[Book, dict[str, NotebookNode], str]:
     return book, notebooks, "\n\n".join(contents)
 
 
-def students_copy(notebook: NotebookNode, book: Book) -> NotebookNode:
+def students_copy(
+    notebook: NotebookNode, book: Book, numbers: Numbers | None = None
+) -> NotebookNode:
     """Return a notebook with plain markup, without solutions, and not paired with a script."""
     cells = []
     for cell in notebook.cells:
         tags = cell.metadata.get("tags", [])
         if cell.cell_type == "markdown":
-            cells.append(nbformat.v4.new_markdown_cell(book.plain(cell.source)))
+            cells.append(nbformat.v4.new_markdown_cell(book.plain(cell.source, numbers)))
         elif "solution" not in tags:
-            if GLUE_IMPORT in cell.source:
-                cells.append(_code_cell(GLUE, ["remove-cell"]))
-            cells.append(_code_cell(cell.source.replace(GLUE_IMPORT, ""), tags))
+            magic = "%%real_data\n" if "real-data" in tags else ""
+            cells.append(_code_cell(magic + cell.source, tags))
+    if any(re.search("glue|%%real_data", cell.source) for cell in [*notebook.cells, *cells]):
+        first_code = [cell.cell_type for cell in cells].index("code")
+        cells.insert(first_code, _code_cell(START, ["remove-cell"]))
     metadata = {"kernelspec": notebook.metadata.kernelspec, "jupytext": {"formats": "ipynb"}}
     return nbformat.v4.new_notebook(cells=cells, metadata=metadata)
 

@@ -1,13 +1,19 @@
 """The built book, as a reader sees it. ``make browser`` runs this after ``make book``."""
 
+import functools
+import http.server
+import re
+import threading
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import nbformat
 import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
 from book.tools import browser
+from tests.book.copies import LABS, markup_in, solutions_in
 
 ROOT = Path(__file__).parents[2]
 BUILT = ROOT / "_build/html"
@@ -21,9 +27,33 @@ pytestmark = [
 
 
 @pytest.fixture(scope="module")
-def tab():
+def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=browser.CHROMIUM).new_page(offline=True)
+        yield playwright.chromium.launch(executable_path=browser.CHROMIUM)
+
+
+@pytest.fixture(scope="module")
+def tab(chromium):
+    return chromium.new_page(offline=True)
+
+
+@pytest.fixture(scope="module")
+def served(chromium):
+    """Return a tab for the book on a local server. Downloads and the search's quotes need one."""
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=BUILT)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/"
+        tab = chromium.new_page(base_url=address)
+        tab.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        yield tab
+        tab.close()
+        server.shutdown()
+
+
+def on_a_phone(tab, page):
+    browser.visit(tab, BUILT / f"notebooks/{page}.html")
+    tab.set_viewport_size({"width": browser.WIDTHS["phone"], "height": 800})
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -77,3 +107,123 @@ def test_the_search_leads_to_the_passage(tab, query, address):
     tab.wait_for_selector(".search-summary:has-text('finished')")
     found = tab.eval_on_selector_all("ul.search li > a", "links => links.map((link) => link.href)")
     assert any(address in link.replace("tables-", "table-") for link in found[:6]), found
+
+
+def download(tab, name):
+    """Press a chapter's download button, and return the file."""
+    tab.goto(f"notebooks/{Path(name).stem}.html")
+    tab.click(".dropdown-download-buttons > button")
+    with tab.expect_download() as started:
+        tab.click(".btn-download-source-button")
+    return started.value.path()
+
+
+@pytest.mark.parametrize("name", LABS)
+def test_a_downloaded_lab_holds_no_solution(served, name):
+    file = download(served, name)
+    assert solutions_in(file, name) == []
+    copy = nbformat.read(file, as_version=4)
+    assert markup_in(copy) == []
+    starters = [cell.source for cell in copy.cells if "starter" in cell.metadata.get("tags", [])]
+    assert all("raise NotImplementedError" in source for source in starters)
+    # On the page the solutions have run.
+    verdicts = served.locator(".tag_check .cell_output").all_inner_texts()
+    assert len(verdicts) == len(starters) >= 4
+    assert all(verdict.startswith("Correct") for verdict in verdicts)
+
+
+def test_a_download_has_the_numbers_and_citations_of_its_page(served):
+    copy = nbformat.read(download(served, "tour.ipynb"), as_version=4)
+    text = " ".join(cell.source for cell in copy.cells if cell.cell_type == "markdown")
+    numbers = served.locator(".pasted-text").all_text_contents()
+    assert len(numbers) > 5 and all(number in text for number in numbers)
+    assert "(Tzourio-Mazoyer et al., 2002)" in text
+    figures = served.locator(".caption-number").all_text_contents()
+    assert re.findall(r"\*\*(Fig\. \d+)\*\*", text) == [figure.strip() for figure in figures]
+
+
+def test_every_notebook_that_is_served_is_a_students_copy():
+    files = list(BUILT.rglob("*.ipynb"))
+    assert {file.name for file in files} >= set(LABS)
+    for file in files:
+        assert solutions_in(file, file.name) == [], file
+        assert markup_in(nbformat.read(file, as_version=4)) == [], file
+
+
+def search(tab, query):
+    """Return what the search quotes from Lab 1, if it finds that page."""
+    tab.goto(f"search.html?q={query}")
+    tab.wait_for_selector("h2:text-is('Search Results')", state="attached")
+    found = tab.locator("ul.search li:has(a[href*='lab_connectomes'])")
+    return found.locator("p.context").first.inner_text() if found.count() else None
+
+
+def test_the_search_neither_finds_nor_quotes_a_solution(served):
+    assert search(served, "left_over") is None  # a variable of a solution
+    assert search(served, "recall") is None  # a word of the last answer
+    # The quote runs from the first starter to its check, and the solution lies between those.
+    quoted = search(served, "region_signals mean")
+    assert "NotImplementedError" in quoted and "check.region_signals" in quoted
+
+
+def test_a_printed_lab_holds_no_solution(tab):
+    browser.visit(tab, BUILT / "notebooks/lab_connectomes.html")
+    tab.evaluate("document.querySelectorAll('article details').forEach((one) => one.open = true)")
+    assert all(words in tab.inner_text("article") for words in ("left_over", "recall their label"))
+    tab.emulate_media(media="print")
+    printed = tab.inner_text("article")
+    tab.emulate_media(media="null")
+    assert "left_over" not in printed and "recall their label" not in printed
+
+
+@pytest.mark.parametrize("width", [1000, 1280, 1366, 1920])
+def test_hiding_the_sidebar_keeps_the_text_on_the_screen(tab, width):
+    browser.visit(tab, BUILT / "notebooks/lab_sites.html")
+    tab.set_viewport_size({"width": width, "height": 900})
+    tab.click(".primary-toggle:visible")
+    expect(tab.locator("#pst-primary-sidebar")).to_be_hidden()
+    assert tab.locator("article.bd-article").bounding_box()["x"] >= 0
+
+
+def test_the_sidebar_unfolds_the_readers_part_and_shows_the_page(tab):
+    for page in "notebooks/tour", "notebooks/lab_sites", "book/reference/bibliography":
+        browser.visit(tab, BUILT / f"{page}.html")
+        expect(tab.locator("#pst-primary-sidebar details[open]")).to_have_count(1)
+        expect(tab.locator("#pst-primary-sidebar a.current")).to_be_in_viewport()
+
+
+def test_on_a_phone_each_equation_that_is_cut_off_says_so(tab):
+    on_a_phone(tab, "propositions")
+    tab.wait_for_selector("div.math.scrolls")
+    tab.wait_for_function(
+        """() => [...document.querySelectorAll("div.math")].every((equation) => {
+            const math = equation.querySelector("mjx-container");
+            const says = getComputedStyle(equation, "::after").content.includes("scroll");
+            return says === math.scrollWidth > math.clientWidth + 1;
+        })"""
+    )
+
+
+def test_on_a_phone_a_tap_shows_a_figure_at_its_full_size(tab):
+    on_a_phone(tab, "tour")
+    tab.locator("figure img").first.click()
+    enlarged = tab.locator("dialog.enlarged img")
+    expect(enlarged).to_be_visible()
+    assert enlarged.evaluate("image => image.width === image.naturalWidth")
+    assert enlarged.bounding_box()["width"] > 1.5 * browser.WIDTHS["phone"]
+    tab.click("dialog.enlarged button")
+    expect(enlarged).to_be_hidden()
+
+
+def test_on_a_phone_the_contents_close_on_the_chosen_section(tab):
+    on_a_phone(tab, "lab_sites")
+    tab.click(".secondary-toggle:visible")
+    tab.click("dialog[open] a:has-text('Task 3')")
+    expect(tab.locator("dialog[open]")).to_have_count(0)
+    expect(tab.locator("h2:has-text('Task 3')").last).to_be_in_viewport()
+
+
+def test_on_a_phone_the_drawer_opens_at_this_page(tab):
+    on_a_phone(tab, "lab_sites")
+    tab.click(".primary-toggle:visible")
+    expect(tab.locator("dialog[open] a.current")).to_be_in_viewport()

@@ -1,17 +1,18 @@
-"""The copies that ``make lab`` gives a student. The book's build runs the labs' solutions."""
+"""The copies that ``make lab`` gives a student."""
 
-import contextlib
 import re
 from pathlib import Path
 
+import nbclient
 import nbformat
 import pytest
-from IPython.display import HTML
 
 from book.tools import lab
+from tests.book.copies import LABS, markup_in, solutions_in
 
 ROOT = Path(__file__).parents[2]
-LABS = sorted(path.name for path in (ROOT / "notebooks").glob("lab_*.ipynb"))
+CHAPTERS = sorted(path.name for path in (ROOT / "notebooks").glob("*.ipynb"))
+DOWNLOAD = re.compile(r"""\bfetch_\w+\(|(load_cohort\(\s*|^dataset = )["']abide""", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def test_only_markup_that_jupyterlab_renders_is_left(copies):
         roles = set(re.findall(r"\{([a-z:]+)\}`", text))
         directives = set(re.findall(r"(?:```|:::)\{([a-z:-]+)\}", text))
         assert roles <= {"eval"}, path.name
-        assert directives <= {"admonition", "dropdown", "note", "tip", "warning"}, path.name
+        assert directives <= {"admonition", "note", "tip", "warning"}, path.name
 
 
 def test_roles_become_text_links_and_expressions():
@@ -39,17 +40,12 @@ def test_roles_become_text_links_and_expressions():
     assert book.plain("{cite:t}`nadeau2003`, {cite:p}`yeo2011,holm1979`") == (
         "Nadeau and Bengio (2003), (Yeo et al., 2011; Holm, 1979)"
     )
-    assert book.plain("{numref}`tour-brain`") == "[Fig. 1](tour.ipynb)"
+    assert book.plain("{numref}`tour-brain`") == "[Fig. 2](tour.ipynb)"  # the front page has one
     assert book.plain("{term}`parcels <parcel>`").startswith('[parcels](../book/glossary.md "A set')
     assert book.plain("$$x$$ and $$y$$ (bold-inflation)") == (
         r"$$\begin{equation*}x\end{equation*}$$ and $$\begin{equation*}y\tag*{(1)}\end{equation*}$$"
     )
-
-    kernel = {}
-    exec(lab.GLUE, kernel)
-    kernel["glue"]("share", 0.256, display=False)
-    shown = eval(book.plain("{glue:text}`share:.0%`").removeprefix("{eval}").strip("`"), kernel)
-    assert isinstance(shown, HTML) and shown.data == "26%"
+    assert book.plain("{glue:text}`share:.0%`") == '{eval}`glued("share", ".0%")`'
 
 
 def test_a_students_work_is_never_replaced(tmp_path):
@@ -59,21 +55,70 @@ def test_a_students_work_is_never_replaced(tmp_path):
     assert (tmp_path / "bold.ipynb").exists()
 
 
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_no_copy_holds_a_solution(copies, name):
+    assert solutions_in(copies / name, name) == []
+
+
+@pytest.mark.parametrize("name", [*LABS, "linear.ipynb", "results_method.ipynb"])
+def test_the_solutions_of_an_original_are_found(name):
+    assert len(solutions_in(ROOT / "notebooks" / name, name)) >= 2
+
+
+def test_only_the_solutions_are_left_out():
+    exercise = "1. Why?\n\n   ```{dropdown} Solution\n   So.\n\n   And so.\n   ```\n\n2. How?"
+    assert lab.Book().plain(exercise).split() == ["1.", "Why?", "2.", "How?"]
+
+
+def test_a_download_is_ordinary_markdown():
+    book, notebooks, _ = lab.read_book(ROOT)
+    for name, notebook in notebooks.items():
+        copy = lab.students_copy(notebook, book, numbers=lambda name, style: "42")
+        assert markup_in(copy) == [], name
+    assert book.plain("{glue:text}`share:.0%`", lambda *asked: repr(asked)) == "('share', '.0%')"
+
+
 @pytest.mark.parametrize("name", LABS)
-@pytest.mark.parametrize("attempt", ["raise NotImplementedError", "return 0.5"])
-def test_every_check_fails_until_its_task_is_solved(copies, name, attempt):
-    kernel, n_checks = {}, 0
+def test_an_untouched_lab_fails_every_check_and_runs_to_its_end(copies, name, capsys):
+    kernel, verdicts = {}, []
     for cell in cells_of(copies / name, "code"):
-        if "starter" in cell.metadata.tags:
-            exec(cell.source.replace("raise NotImplementedError", attempt), kernel)
-        elif "check" in cell.metadata.tags:
-            n_checks += 1
-            with pytest.raises(Exception) as failure:
-                exec(cell.source, kernel)
-            assert n_checks > 1 or failure.type is not NameError
-        elif n_checks:  # it may use what an earlier task should have made
-            with contextlib.suppress(Exception):
-                exec(cell.source, kernel)
-        else:
-            exec(cell.source, kernel)
-    assert n_checks >= 3
+        exec(cell.source, kernel)
+        printed = capsys.readouterr().out
+        if "check" in cell.metadata.tags:
+            verdicts.append(printed)
+    assert len(verdicts) >= 4
+    assert all(
+        re.fullmatch("Not yet: .*(NotImplementedError|Solve that first).\n", v) for v in verdicts
+    )
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_only_cells_that_can_be_skipped_download_anything(copies, name):
+    """With test_real_data.py, which shows that no other cell depends on them."""
+    cells = [cell.source for cell in cells_of(copies / name, "code")]
+    skippable = [source for source in cells if source.startswith("%%real_data\n")]
+    downloading = [source for source in cells if DOWNLOAD.search(source)]
+    assert set(downloading) <= set(skippable)
+    assert bool(downloading) == bool(skippable)
+    assert not skippable or cells[0] == lab.START
+
+
+def test_without_the_data_a_chapter_says_so_once_and_runs_the_rest():
+    sources = [
+        lab.START,
+        "%%real_data\nfound = 6\nfound * 7",
+        "%%real_data\n1 / 0",
+        "%%real_data\nraise ValueError('ABIDE is not complete') from ConnectionError()",
+        "%%real_data\nprint(never_loaded)",
+        "from edgequad_book.logs import quote\nquote(score=75.66)",
+        "from myst_nb import glue\nglue('share', 0.256, display=False)",
+        "print(found, glued('score').data, glued('share', '.0%').data, glued('skipped').data)",
+    ]
+    chapter = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    ran = nbclient.execute(chapter, allow_errors=True).cells
+    _, with_data, own_fault, first, later, _, _, last = (cell.outputs for cell in ran)
+    assert with_data[0].data["text/plain"] == "42"
+    assert [output.ename for output in own_fault] == ["ZeroDivisionError"]
+    assert len(first) == 1 and "could not be downloaded (ConnectionError)" in first[0].text
+    assert later == []
+    assert last[0].text == "6 75.7 26% [not computed yet]\n"
