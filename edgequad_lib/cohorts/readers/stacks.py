@@ -102,8 +102,11 @@ def _split_variable(variables: Variables, name: str, n_rows: int, context: Conte
 def _column_name(variable: str, context: Context) -> str:
     """Give the variables of ids, labels, sites and regions one name each. They may be plurals."""
     singular = plain_name(variable).removesuffix("s")
-    if plain_name(variable) == plain_name(context.columns.get("target", "")):
+    target = plain_name(context.columns.get("target", ""))
+    if plain_name(variable) == target:
         return variable
+    if singular == "y" and target == "label":  # which is what the audit calls it
+        return "label"
     if role_of(singular) == "id" and not singular.startswith("file"):
         return "subject_id"
     if singular in ("region", "regionname", "roi", "roiname"):
