@@ -202,11 +202,36 @@ shown(rows, titles).format(precision=0, thousands=",", na_rep="–")
 # {glue:text}`speed_rate_paper:,.0f`. The preset `edgequad-released`, which is the network that the authors' release trains, reaches
 # {glue:text}`speed_rate_released:,.0f` here.
 #
-# So our EdgeQuad is about a third as fast on a GPU as the paper reports, and we have not found out why. The comparison is rough: the machines differ, we
+# So our EdgeQuad is about a third as fast on a GPU as the paper reports, and we do not know what makes the paper's faster. The comparison is rough: the machines differ, we
 # time the step alone on a batch that is already on the GPU, and the library uses torch's deterministic operations, so that a fit repeats exactly.
 #
 # Note also that `gcn`, a small network, is only a little faster on the GPU than on one core. A batch of 16 small matrices is little work for an H100. For a grid
 # of such fits, many cores may serve you as well as one GPU.
+#
+# A GPU spends most of such a step on starting its many small operations, and little on arithmetic. We can count those without a GPU. The timings above are of the
+# earlier version in this table; the present one has not been timed on a GPU.
+
+# %% tags=["hide-input"]
+operations = logged("speed/operations.csv").dropna()
+titles = {"model": "Network", "before": "Operations, as timed", "now": "Operations, now"}
+shown(operations[operations["model"].isin(rows["model"])], titles, precision=0)
+
+# %% [markdown]
+# ## Fewer bits
+#
+# Many recent CPUs can also multiply numbers of 16 bits, in a format called *bfloat16*, which keeps fewer digits than the usual float32. The option
+# [`precision=bfloat16`](../book/guide/clusters.md) trains with them. We timed both on one core of such a CPU, in turns.
+
+# %% tags=["hide-input"]
+precision = logged("speed/precision.csv").sort_values("ratio", ascending=False)
+if results is None:
+    assert precision.set_index("model").loc[["bnt", "alter"], "ratio"].min() > 2
+titles = {"float32_ms": "float32 (ms)", "bfloat16_ms": "bfloat16 (ms)", "ratio": "Times as fast"}
+shown(precision, {"model": "Network", **titles})
+
+# %% [markdown]
+# The transformers gain most, since they consist of large matrix products. A ratio below 1 means that the network is slower. A faster step is no proof of an equally
+# good fit, so float32 remains the default.
 #
 # ## Linear models
 #

@@ -1,14 +1,36 @@
 """Small layers and functions that many networks share."""
 
 import math
+from collections.abc import Callable
+from functools import wraps
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 Activation = Literal["leaky_relu", "gelu", "elu", "relu"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def in_float32(function: Function) -> Function:
+    """Keep a function of tensors, such as a loss, in float32 while layers run in bfloat16."""
+
+    @wraps(function)
+    def wrapped(*arguments: Any, **keywords: Any) -> Any:
+        device = "cuda" if torch.is_autocast_enabled("cuda") else "cpu"
+        if not torch.is_autocast_enabled(device):
+            return function(*arguments, **keywords)
+        widened = (one.float() if _is_bfloat16(one) else one for one in arguments)
+        with torch.autocast(device, enabled=False):
+            return function(*widened, **keywords)
+
+    return cast(Function, wrapped)
+
+
+def _is_bfloat16(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dtype == torch.bfloat16
 
 
 def make_activation(name: Activation, slope: float = 0.01) -> nn.Module:
@@ -30,15 +52,22 @@ def dropout_mask(like: Tensor, rate: float) -> Tensor:
     generator = np.random.SFC64(int(torch.randint(2**62, ())))
     words = generator.random_raw(math.ceil(like.numel() / 4))
     kept = words.view(np.uint16)[: like.numel()] >= np.uint16(round(rate * 65536))
+    if like.dtype == torch.bfloat16:  # which NumPy lacks, so the factor is written as its 16 bits
+        factor = torch.tensor(1 / (1 - rate), dtype=like.dtype).view(torch.int16).numpy()
+        return torch.from_numpy(kept * factor).view(like.dtype).view(like.shape)
     mask = np.multiply(kept, np.float32(1 / (1 - rate)), dtype=np.float32)
     return torch.from_numpy(mask).view(like.shape).to(like.dtype)
 
 
 class Dropout(nn.Dropout):
-    """``torch.nn.Dropout`` with a cheaper mask."""
+    """``torch.nn.Dropout`` with a cheaper mask on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input * dropout_mask(input, self.p) if self.training and self.p else input
+        if not (self.training and self.p):
+            return input
+        if input.is_cpu:
+            return input * dropout_mask(input, self.p)
+        return torch.native_dropout(input, self.p, True)[0]  # a GPU draws and applies it at once
 
 
 def perceptron(*widths: int, activation: Activation, dropout: float = 0.0) -> nn.Sequential:
@@ -101,11 +130,13 @@ def root(variance: Tensor) -> Tensor:
     return torch.where(positive, variance, 1).sqrt() * positive
 
 
+@in_float32
 def spread(values: Tensor) -> Tensor:
     """Return the sample standard deviation along the first axis, or 0 for a single value."""
     return root((values - values.mean(0)).square().sum(0) / max(len(values) - 1, 1))
 
 
+@in_float32
 def row_entropy(scores: Tensor) -> Tensor:
     """Return the mean, over rows, of the entropy of each row's softmax."""
     logarithms = scores.log_softmax(-1)

@@ -1,4 +1,4 @@
-"""Faster ways to compute three layers, each tested against the plain form in its own file.
+"""Faster ways to compute four layers, each tested against the plain form in its own file.
 
 Nothing here is needed to understand a model.
 
@@ -6,20 +6,23 @@ Nothing here is needed to understand a model.
 Plain form                 Fast form                   What it avoids
 =========================  ==========================  ==========================================
 ``models/aspp.py``         ``fused``                   Moving images to and from memory
+``models/edgequad.py``     ``side_by_side``            Launching each refiner's GPU kernels apart
 ``models/brainnetcnn.py``  ``edge_filters``            Keeping a wide image for the whole batch
 ``layers/subgraphs.py``    ``edge_logits``             Keeping a wide hidden layer for every edge
 =========================  ==========================  ==========================================
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn.functional import linear
+from torch.nn.functional import conv2d, gelu, group_norm, linear
+
+from edgequad_lib.layers.common import in_float32
 
 if TYPE_CHECKING:
     from edgequad_lib.layers.subgraphs import Edges, EdgeScorer
@@ -37,6 +40,11 @@ def wanted(layer: nn.Module) -> bool:
     differentiate any number of times.
     """
     return layer.training or not torch.is_grad_enabled()
+
+
+def saves_launches(layer: nn.Module, values: Tensor) -> bool:
+    """Tell whether fewer, larger operations are wanted: a GPU's time goes into launching them."""
+    return wanted(layer) and not values.is_cpu
 
 
 # EdgeQuad's convolutions
@@ -60,6 +68,27 @@ def fused(image: Tensor, branches: Iterable[nn.Module], merge: nn.Module | None 
     return convolve(image, branches, merge)
 
 
+def side_by_side(refiners: Sequence[Any], image: Tensor) -> Tensor:
+    """Run several one-channel ASPPs on one image, giving (n_subjects, n_refiners, N, N)."""
+    levels = list(zip(*(refiner.branches for refiner in refiners), strict=True))  # by dilation
+    merges = [refiner.merge for refiner in refiners]
+    filtered = []
+    for level in levels:
+        kernels = torch.cat([branch.weight for branch in level])
+        filtered.append(conv2d(image, kernels, padding="same", dilation=level[0].dilation))
+    hidden = _activated(torch.cat(filtered, dim=1), [one for level in levels for one in level])
+    mixing = torch.stack([merge.weight.squeeze(0) for merge in merges], dim=1)
+    merged = (hidden.unflatten(1, mixing.shape[:2]) * mixing).sum(dim=1)
+    return image + _activated(merged, merges)
+
+
+def _activated(channels: Tensor, layers: Sequence[Any]) -> Tensor:
+    """Apply to each channel the normalisation and the GELU of its own ``Convolution``."""
+    scales = torch.cat([layer.norm.weight for layer in layers])
+    shifts = torch.cat([layer.norm.bias for layer in layers])
+    return gelu(group_norm(channels, len(layers), scales, shifts))
+
+
 # BrainNetCNN's filters
 
 
@@ -76,15 +105,23 @@ def edge_filters(
     rows, columns = first.across(matrices), first.down(matrices.mT).mT.contiguous()
     for layer in others:
         across, down = layer.across, layer.down
-        rows, columns = _FilterImage.apply(rows, columns, across.weight, down.weight, activation)
+        rows, columns = _filter_image(rows, columns, across.weight, down.weight, activation)
         rows, columns = rows + across.bias, columns + down.bias[:, None]
     weight, bias = edge_to_node.weight, edge_to_node.bias
     if isinstance(activation, nn.ReLU | nn.LeakyReLU):
         slope = getattr(activation, "negative_slope", 0.0)
         return _rectified_row_sums(rows, columns, weight.view(columns.shape[1:]), slope) + bias
     no_column_filters = weight[:0]
-    nodes, _ = _FilterImage.apply(rows, columns, weight, no_column_filters, activation)
+    nodes, _ = _filter_image(rows, columns, weight, no_column_filters, activation)
     return nodes[..., 0] + bias
+
+
+def _filter_image(
+    rows: Tensor, columns: Tensor, across: Tensor, down: Tensor, activation: nn.Module
+) -> tuple[Tensor, Tensor]:
+    """Run ``_FilterImage`` in autocast's type, if any. Autocast does not reach a backward pass."""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else rows.dtype
+    return _FilterImage.apply(*(one.to(dtype) for one in (rows, columns, across, down)), activation)
 
 
 class _FilterImage(torch.autograd.Function):
@@ -127,6 +164,7 @@ class _FilterImage(torch.autograd.Function):
         return d_rows, d_columns, d_across, d_down, None
 
 
+@in_float32
 def _rectified_row_sums(rows: Tensor, columns: Tensor, kernel: Tensor, slope: float) -> Tensor:
     """Sum ``kernel[m, j] * leaky_relu(rows[i, m] + columns[m, j])`` over m and j, by sorting.
 
@@ -165,15 +203,18 @@ def edge_logits(scorer: "EdgeScorer", nodes: Tensor, edges: "Edges") -> Tensor:
     variance = variance + 2 * (mixed * targets).sum(1, keepdim=True)
     scale = (variance.clamp_min(0) + EPSILON).rsqrt()
     rate = scorer.dropout.p if scorer.training else 0.0
-    return scorer.last.bias + _EdgeLayers.apply(
-        sources * scale,
-        targets * scale,
-        scorer.second.weight / (1 - rate),
-        scorer.last.weight[0] / (1 - rate),
+    dtype = sources.dtype  # bfloat16 under autocast, which does not reach a backward pass
+    logits = _EdgeLayers.apply(
+        (sources * scale).to(dtype),
+        (targets * scale).to(dtype),
+        (scorer.second.weight / (1 - rate)).to(dtype),
+        (scorer.last.weight[0] / (1 - rate)).to(dtype),
         edges,
-        share,
+        share.to(dtype),
         rate,
+        saves_launches(scorer, nodes),
     )
+    return scorer.last.bias + logits
 
 
 class _EdgeLayers(torch.autograd.Function):
@@ -193,9 +234,11 @@ class _EdgeLayers(torch.autograd.Function):
         edges: "Edges",
         share: Tensor,
         rate: float,
+        keeps_masks: bool,
     ) -> Tensor:
         ctx.edges, ctx.rate = edges, rate
-        ctx.seed = int(torch.randint(2**62, (), device="cpu")) if rate else 0
+        ctx.masks = {} if keeps_masks else None
+        ctx.seed = int(torch.randint(2**62, (), device="cpu")) if rate and not keeps_masks else 0
         logits, saved = [], []
         for graphs, _, wide, kept in _wide_layers(ctx, sources, targets, len(last)):
             weights = share[graphs, None]
@@ -232,7 +275,7 @@ class _EdgeLayers(torch.autograd.Function):
             to_wide = linear(to_narrow, second.T).mul_(wide.sign_())
             to_sources.flatten(0, 1).index_add_(0, source, to_wide)
             to_targets.flatten(0, 1).index_add_(0, target, to_wide)
-        return to_sources, to_targets, to_second, to_last, None, None, None
+        return to_sources, to_targets, to_second, to_last, None, None, None, None
 
 
 def _wide_layers(
@@ -240,7 +283,7 @@ def _wide_layers(
 ) -> Iterator[tuple[slice, tuple[Tensor, Tensor], Tensor, Tensor]]:
     """Yield some graphs, their edges' ends, their wide layer and the next layer's dropout mask.
 
-    The masks follow from ``ctx.seed``. Each block overwrites the one before.
+    Each block overwrites the one before.
     """
     (n_subjects, n_regions, n_wide), n_slots = sources.shape, ctx.edges.source.shape[1]
     step = max((_CPU_BLOCK if sources.is_cpu else _GPU_BLOCK) // (n_slots * n_wide), 1)
@@ -256,18 +299,27 @@ def _wide_layers(
         wide += torch.index_select(targets.flatten(0, 1), 0, target, out=spare)
         wide.relu_()
         if ctx.rate:
-            wide *= _draw_kept(spare, ctx.rate, ctx.seed + 2 * start)
-            _draw_kept(kept, ctx.rate, ctx.seed + 2 * start + 1)
+            wide *= _mask(ctx, spare, 2 * start)
+            _mask(ctx, kept, 2 * start + 1)
         else:
             kept.fill_(1)
         yield graphs, (source, target), wide, kept.view(-1, n_slots, width)
 
 
+def _mask(ctx: Any, out: Tensor, number: int) -> Tensor:
+    """Fill ``out`` with a step's dropout mask of this number, the same in both passes.
+
+    A CPU draws it twice from one seed. A GPU keeps it, since a seed would come from the host.
+    """
+    if ctx.masks is None:
+        return _draw_kept(out, ctx.rate, ctx.seed + number)
+    if number not in ctx.masks:
+        ctx.masks[number] = torch.empty_like(out, dtype=torch.bool).bernoulli_(1 - ctx.rate)
+    return out.copy_(ctx.masks[number])
+
+
 def _draw_kept(out: Tensor, rate: float, seed: int) -> Tensor:
     """Fill ``out`` with 0 at the given rate, else 1. At the usual rate an entry takes one bit."""
-    if not out.is_cpu:
-        generator = None if out.is_meta else torch.Generator(out.device).manual_seed(seed)
-        return out.bernoulli_(1 - rate, generator=generator)
     draw, size = np.random.SFC64(seed).random_raw, out.numel()
     if rate == 0.5:
         kept = np.unpackbits(draw(math.ceil(size / 64)).view(np.uint8))

@@ -118,7 +118,7 @@ class EdgeScorer(nn.Module):
             centred = hidden - shares @ hidden
             standard = centred / (shares @ centred.square() + fast.EPSILON).sqrt()
             hidden = self.dropout(standard.relu())
-        return self.last(hidden)[..., 0]
+        return self.last(hidden)[..., 0].to(edges.present.dtype)
 
 
 class EdgeSampler(nn.Module):

@@ -8,7 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgequad_lib.layers.common import Activation, Dropout, class_moments, make_activation
+from edgequad_lib.layers.common import (
+    Activation,
+    Dropout,
+    class_moments,
+    in_float32,
+    make_activation,
+)
 from edgequad_lib.layers.subgraphs import Density, strongest_edges
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
 from edgequad_lib.options import Count, Range, Rate, Weight
@@ -181,6 +187,7 @@ def partial_correlation(matrices: Tensor) -> Tensor:
     return partial.clamp(-0.999, 0.999).masked_fill(partial.abs() < 1e-5, 0)  # rounding is no edge
 
 
+@in_float32
 def topk_loss(ranked: Tensor, n_kept: int) -> Tensor:
     """Return ``-mean log s`` over kept nodes plus ``-mean log(1 - s)`` over the others.
 
@@ -190,6 +197,7 @@ def topk_loss(ranked: Tensor, n_kept: int) -> Tensor:
     return torch.stack([nn.functional.softplus(p).mean() for p in parts if p.numel()]).sum()
 
 
+@in_float32
 def consistency_loss(scores: Tensor, labels: Tensor, n_classes: int) -> Tensor:
     """Return the variance of ``scores`` within a class, summed over regions and classes.
 

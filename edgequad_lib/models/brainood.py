@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from edgequad_lib.layers.common import Activation, Dropout, root
+from edgequad_lib.layers.common import Activation, Dropout, in_float32, root
 from edgequad_lib.layers.subgraphs import (
     Density,
     Edges,
@@ -174,16 +174,19 @@ class BrainOOD(Network):
         return embedding, {name: weights[name] * loss for name, loss in losses.items()}
 
 
+@in_float32
 def entropy_loss(logits: Tensor) -> Tensor:
     """Return eq. 5 for the mask ``m = sigmoid(logits)``: the mean over rows of ``-sum m log m``."""
     return -(logits.sigmoid() * nn.functional.logsigmoid(logits)).sum(1).mean()
 
 
+@in_float32
 def reconstruction_loss(nodes: Tensor, mask: Tensor, masked: Tensor) -> Tensor:
     """Return eqs. 7 and 8: the mean squared error of ``tanh(H H^T) * mask`` against ``masked``."""
     return nn.functional.mse_loss((nodes @ nodes.mT).tanh() * mask, masked)
 
 
+@in_float32
 def alignment_loss(samples: Tensor, edges: Edges) -> Tensor:
     """Return eq. 11: the standard deviation of the sampled adjacency across subjects.
 

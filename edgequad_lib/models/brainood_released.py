@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from edgequad_lib.layers.common import row_entropy, spread
+from edgequad_lib.layers.common import in_float32, row_entropy, spread
 from edgequad_lib.layers.subgraphs import Edges, Ranking, bottleneck_loss, prior_rate
 from edgequad_lib.models.base import Batch, Losses
 from edgequad_lib.models.brainood import BrainOOD, reconstruction_loss
@@ -97,6 +97,7 @@ class BrainOODReleased(BrainOOD):
         return embedding, losses
 
 
+@in_float32
 def binary_excess(logits: Tensor) -> Tensor:
     """Return how far the mean of two binary cross-entropies lies above the softmax cross-entropy.
 

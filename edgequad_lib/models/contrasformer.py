@@ -9,6 +9,7 @@ from edgequad_lib.layers.common import (
     Activation,
     Dropout,
     class_moments,
+    in_float32,
     make_activation,
     perceptron,
     root,
@@ -150,6 +151,7 @@ class Contrasformer(Network):
         return embedding, losses
 
 
+@in_float32
 def cluster_loss(embedding: Tensor, labels: Tensor, n_classes: int) -> Tensor:
     """Return the mean standard deviation within classes, less the mean gap between their means.
 
@@ -163,6 +165,7 @@ def cluster_loss(embedding: Tensor, labels: Tensor, n_classes: int) -> Tensor:
     return within / (counts > 1).sum().clamp_min(1) - gaps / n_pairs.clamp_min(1)
 
 
+@in_float32
 def contrastive_loss(nodes: Tensor, temperature: float) -> Tensor:
     """Reward a region for resembling itself in other subjects more than it does other regions.
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from edgequad_lib.layers.common import Activation, Dropout
+from edgequad_lib.layers.common import Activation, Dropout, in_float32
 from edgequad_lib.layers.subgraphs import Density, Edges, Ranking, strongest_edges
 from edgequad_lib.models.base import Batch, Losses, Network
 from edgequad_lib.models.gin import GIN, GINEncoder, GINLayer
@@ -66,7 +66,8 @@ class DIR(Network):
 
     def split(self, nodes: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
         """Return each edge's score, and 1 where it is causal; both (n_subjects, n_slots)."""
-        as_source, as_target = (nodes @ self.scorer.weight.view(2, -1).T).unbind(2)
+        ends = nodes @ self.scorer.weight.view(2, -1).T
+        as_source, as_target = ends.to(edges.present.dtype).unbind(2)
         scores = as_source.gather(1, edges.source) + as_target.gather(1, edges.target)
         scores = scores + self.scorer.bias
         ranked = scores.detach().masked_fill(edges.present == 0, -math.inf)
@@ -78,7 +79,7 @@ class DIR(Network):
 
     def embed(self, nodes: Tensor, edges: Edges, part: Tensor, weights: Tensor) -> Tensor:
         """Pass one part of the edges through the shared layer, and average the regions it joins."""
-        touches = nodes.new_zeros(nodes.shape[:2]).scatter_add(1, edges.source, part)
+        touches = part.new_zeros(nodes.shape[:2]).scatter_add(1, edges.source, part)
         joined = touches.scatter_add(1, edges.target, part).clamp_max(1)
         layer, used = self.layer, joined.flatten()
         rows = layer.expand((edges.matrix(part * weights, 1) @ nodes).flatten(0, 1))
@@ -104,6 +105,7 @@ class DIR(Network):
         }
 
 
+@in_float32
 def intervention_loss(causal: Tensor, spurious: Tensor, labels: Tensor) -> Tensor:
     """Return the mean plus the variance of the risks under each subject's spurious part.
 
@@ -116,6 +118,7 @@ def intervention_loss(causal: Tensor, spurious: Tensor, labels: Tensor) -> Tenso
     return risks.mean() + risks.var() if len(risks) > 1 else risks.mean()
 
 
+@in_float32
 def _norm_over(used: Tensor, rows: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """Apply a batch norm whose statistics come from the rows where ``used`` is 1."""
     if not norm.training:

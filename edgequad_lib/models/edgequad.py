@@ -9,7 +9,7 @@ cluster readout pools the regions, and a linear head gives the logits.
 This file has the whole network first, then its block, and then the affinities.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgequad_lib.errors import InputError
+from edgequad_lib.layers import fast
 from edgequad_lib.layers.common import (
     Activation,
     ClusterReadout,
@@ -154,6 +155,8 @@ class EdgeQuad(Network):
         if not self.refiners:
             return nodes, [normed] * len(self.blocks)
         image = normed[:, None]  # of one channel
+        if fast.saves_launches(self, image):
+            return nodes, list(fast.side_by_side(list(self.refiners), image).unbind(dim=1))
         return nodes, [refiner(image).squeeze(1) for refiner in self.refiners]
 
     def affinity_of(self, refined: Tensor) -> Tensor | None:
@@ -166,8 +169,12 @@ class EdgeQuad(Network):
 
     def propagate(self, nodes: Tensor, refined: Sequence[Tensor]) -> Tensor:
         """Run the blocks and the readout on what ``refine`` returned."""
-        for block, connectivity in zip(self.blocks, refined, strict=True):
-            nodes = block(nodes, self.affinity_of(connectivity))
+        affinities: Iterable[Tensor | None] = map(self.affinity_of, refined)
+        if self.refiners and fast.saves_launches(self, nodes):  # all blocks' at once
+            stacked = torch.stack(list(refined))
+            affinities = edge_affinity(stacked, self.affinity, self.degree_norm).unbind()
+        for block, affinity in zip(self.blocks, affinities, strict=True):
+            nodes = block(nodes, affinity)
         return self.readout(nodes if self.pooling == "cluster" else nodes.mean(dim=1))
 
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from edgequad_lib.evaluation.task import Classification, Select, Task
-from edgequad_lib.models.base import Batch, InputMixup, Network, Recipe
+from edgequad_lib.models.base import Batch, InputMixup, Network, Output, Recipe
 from edgequad_lib.training.objectives import ERM
 
 Report = Callable[[dict[str, float]], None]
+Precision = Literal["auto", "float32", "bfloat16"]
 _PREDICTION_BATCH = 32
 #: Subjects stay on a GPU if they take no more than this share of its free memory.
 _GPU_SHARE = 0.25
@@ -69,6 +70,9 @@ class Trainer:
     select
         Which weights are kept: those of the epoch that does best on a validation part, those of
         the ``last`` epoch, or the ``average`` of those that end each epoch of the second half.
+    precision
+        With ``bfloat16``, a training step's layers compute in that type. The weights, the losses
+        and all predictions stay in float32.
     losses_over_chance : list of float
         Each epoch's training loss, without penalties, divided by that of the best constant.
     """
@@ -79,8 +83,9 @@ class Trainer:
     input_mixup: InputMixup = "none"
     seed: int = 0
     device: torch.device | str = "cpu"
-    task: Task = field(default_factory=Classification)
+    task: Task = field(default_factory=lambda: Classification(("control", "patient")))
     select: Select | None = None
+    precision: Precision = "float32"
 
     def __post_init__(self) -> None:
         self.order_rng, self.mixup_rng = np.random.default_rng(self.seed).spawn(2)
@@ -137,24 +142,42 @@ class Trainer:
 
     def step(self, optimiser: Optimiser, batch: Batch, sites: Tensor) -> Step:
         """Take one training step."""
-        assert batch.labels is not None
-        labels, share = batch.labels, 1.0
-        if self.input_mixup != "none":
-            share = self.mixup_rng.random()
-            partners = torch.from_numpy(self.mixup_rng.permutation(len(batch)))
-            partners = partners.to(labels.device, non_blocking=True)
-            blend = torch.lerp(batch.matrices[partners], batch.matrices, share)
-            others = labels[partners]
-            batch = replace(batch, matrices=blend, labels=labels if share >= 0.5 else others)
-        output = self.network(batch)
-        targets = batch.labels
-        if self.input_mixup == "soft":
-            targets = self.task.blend(labels, others, share, output.logits)
-        assert targets is not None
-        loss = self.objective(output, targets, sites, self.network.head)
-        loss = loss + sum(output.losses.values())
+        batch, targets = self._mixed(batch)
+        loss, raw = self.loss(batch, targets, sites)
         optimiser.step(loss, len(batch))
-        return Step(loss.detach(), output.logits.detach(), targets)
+        return Step(loss.detach(), raw.detach(), targets)
+
+    def loss(self, batch: Batch, targets: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a batch's whole loss, and its raw outputs.
+
+        Whatever input mixup draws on the host is already in the batch and the targets. So under
+        ``erm``, each call runs the same operations on the same shapes, as a CUDA graph requires.
+        """
+        if self.precision == "bfloat16":
+            with torch.autocast(batch.matrices.device.type, torch.bfloat16):
+                logits, embedding, losses = self.network(batch)
+            output = Output(logits.float(), embedding.float(), losses)
+        else:
+            output = self.network(batch)
+        loss = self.objective(output, targets, sites, self.network.head)
+        return loss + sum(output.losses.values()) if output.losses else loss, output.logits
+
+    def _mixed(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """Apply input mixup, if it is on. Return the batch and its targets."""
+        labels = batch.labels
+        assert labels is not None
+        if self.input_mixup == "none":
+            return batch, labels
+        share = self.mixup_rng.random()
+        partners = torch.from_numpy(self.mixup_rng.permutation(len(batch)))
+        partners = partners.to(labels.device, non_blocking=True)
+        blend = torch.lerp(batch.matrices[partners], batch.matrices, share)
+        others = labels[partners]
+        targets = larger = labels if share >= 0.5 else others
+        if self.input_mixup == "soft":
+            like_raw = blend.new_empty(0, self.task.n_outputs)
+            targets = self.task.blend(labels, others, share, like_raw)
+        return replace(batch, matrices=blend, labels=larger), targets
 
     def _epoch(self, optimiser: Optimiser, training: Batch, sites: Tensor) -> float:
         """Train for one epoch, and return its mean loss. Only then does the CPU wait for a GPU."""

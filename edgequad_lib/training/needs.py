@@ -95,6 +95,8 @@ def effective_options(setup: Setup) -> dict[str, Any]:
         idle.add("covariates")
     if setup.recipe == "none" and len(setup.candidates) == 1:
         idle.add("select")
+    if setup.precision == "float32":
+        idle.add("precision")
     switched_off = ("harmonize", "deconfound", "covariates", "with_covariates", "select")
     idle |= {name for name in switched_off if str(given.get(name)).lower() in _OFF}
     return {n: value for n, value in setup.options.items() if n not in idle or n not in given}

@@ -108,6 +108,7 @@ class NetworkLearner(Learner):
             device,
             self.task,
             setup.fit_options.select,
+            setup.precision,
         )
         with ordered_sums(device), torch.enable_grad():
             kept = trainer.fit(subjects, sites, parts, report)
@@ -138,7 +139,8 @@ class NetworkLearner(Learner):
 
     def how_trained(self) -> dict[str, Any]:
         recipe = self.setup.recipe_of(self.model)
-        return {"recipe": asdict(recipe), "device": find_device(self.device).type}
+        device = find_device(self.device).type
+        return {"recipe": asdict(recipe), "device": device, "precision": self.setup.precision}
 
     def holding(self, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Self:
         checkpoint = super().holding(arrays, details)

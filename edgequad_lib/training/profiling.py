@@ -85,7 +85,8 @@ def training_batch(network: Network, cohort: Cohort) -> Batch:
 def training_step(setup: Setup, network: Network, batch: Batch) -> Callable[[], object]:
     """Return the loop's own step, on a fixed batch."""
     recipe, sites = setup.recipe_of(network), torch.zeros(len(batch), dtype=torch.long)
-    trainer = Trainer(network.train(), recipe, input_mixup=setup.input_mixup_of(network))
+    mixup = setup.input_mixup_of(network)
+    trainer = Trainer(network.train(), recipe, input_mixup=mixup, precision=setup.precision)
     optimiser = Optimiser(network, recipe, max(1, EPOCH_SUBJECTS // len(batch)))
     return lambda: trainer.step(optimiser, batch, sites)
 

@@ -24,13 +24,14 @@ from edgequad_lib.options import (
 )
 from edgequad_lib.training import covariates
 from edgequad_lib.training.factories import Factory
+from edgequad_lib.training.loop import Precision
 
 #: ``unified`` and ``own`` are the papers' settings. ``standard`` is ``unified``, changed where a
 #: network or an objective would not learn.
 RECIPES = ("standard", "unified", "own")
 _SHARED_RECIPES = {"standard": Recipe(learned_below=0.9), "unified": Recipe()}
 #: A user's model may have an option of one of these names, which is then its own and not ours.
-_YIELDING = ("select", "covariates", "with_covariates", "harmonize", "deconfound")
+_YIELDING = ("select", "covariates", "with_covariates", "harmonize", "deconfound", "precision")
 #: EdgeQuad's Table 7, which ``tune=paper`` searches.
 PAPER_GRID: dict[str, list[Any]] = {
     "activation": ["gelu", "leaky_relu", "elu"],
@@ -53,6 +54,7 @@ class NetworkOptions:
     batch_size: Count | None = None
     input_mixup: InputMixup | None = None
     penalty: Weight | None = None
+    precision: Precision = "auto"
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,15 @@ class Setup:
         """The options, with those that the recipe sets where the user has not."""
         implied = getattr(self.factory.target, "standard_options", {})
         return {**implied, **self.options} if self.recipe == "standard" else dict(self.options)
+
+    @property
+    def precision(self) -> Precision:
+        """The type that a network's training steps compute in.
+
+        ``auto`` is float32 for any network whose whole fits have not been shown to lose nothing in
+        bfloat16. So far that is all of them.
+        """
+        return "bfloat16" if self.shared_options.get("precision") == "bfloat16" else "float32"
 
     @property
     def reads_scans(self) -> bool:

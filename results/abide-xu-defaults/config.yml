@@ -5,7 +5,9 @@ name: abide-xu
 participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
 grids:
-  - {model: [readout, bqn, gcn, gin, edgequad, edgequad-released, gat, brainnetcnn, braingnn]}
-  - {model: gin, objective: [vrex, coral, irm, groupdro, mixup]}
-  - {model: [contrastpool, contrasformer, dir, gps, bnt, alter]}
+  - {model: [readout, bqn, gin]}
+  - {model: gin, objective: vrex}
+  - {model: [gcn, edgequad, edgequad-released]}
+  - {model: gin, objective: [coral, irm, groupdro, mixup]}
+  - {model: [braingnn, gat, dir, brainnetcnn, bnt, gps, alter, contrastpool, contrasformer]}
   - {model: [gsat, gmt, brainood, brainood-released]}

@@ -3,7 +3,9 @@ dataset: adhd200/aal116
 name: adhd200
 classes: control=0,adhd=1+2+3
 grids:
-  - {model: [readout, bqn, gcn, gin, edgequad, edgequad-released, gat, brainnetcnn, braingnn]}
-  - {model: gin, objective: [vrex, coral, irm, groupdro, mixup]}
-  - {model: [contrastpool, contrasformer, dir, gps, bnt, alter, biobgt]}
+  - {model: [readout, bqn, gin]}
+  - {model: gin, objective: vrex}
+  - {model: [gcn, edgequad, edgequad-released]}
+  - {model: gin, objective: [coral, irm, groupdro, mixup]}
+  - {model: [braingnn, gat, dir, brainnetcnn, bnt, gps, alter, contrastpool, contrasformer, biobgt]}
   - {model: [gsat, gmt, brainood, brainood-released]}

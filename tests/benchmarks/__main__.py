@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.benchmarks.baseline import RELEASE
 
-NAMES = "baseline steps workers scaling tangent permutations report edge_lists"
+NAMES = "baseline precision operations steps workers scaling tangent permutations report edge_lists"
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
 parser.add_argument("folder", type=Path)

@@ -11,16 +11,20 @@ from tests.models.plain.gin import Graphs
 from tests.models.plain.gsat import Scorer
 
 
-@pytest.mark.parametrize("rate", [0.5, 0.2])
-def test_with_the_same_dropout_masks_values_and_gradients_are_the_plain_ones(rate, monkeypatch):
+@pytest.mark.parametrize(("rate", "as_on_a_gpu"), [(0.5, False), (0.2, False), (0.2, True)])
+def test_with_the_same_dropout_masks_values_and_gradients_are_the_plain_ones(
+    rate, as_on_a_gpu, monkeypatch
+):
+    monkeypatch.setattr(fast, "saves_launches", lambda *_: as_on_a_gpu)
     torch.manual_seed(0)
     matrices, nodes = correlations(3, 9).double(), torch.randn(3, 9, 5, dtype=torch.float64)
     scorer, edges = EdgeScorer(5, rate).double(), strongest_edges(matrices, 0.4)
-    masks, draw = [], fast._draw_kept
+    masks, draw = [], fast._mask
     monkeypatch.setattr(fast, "_CPU_BLOCK", 2 * edges.source.shape[1] * 20)  # blocks of 2 and 1
-    monkeypatch.setattr(fast, "_draw_kept", lambda *a: (masks.append(draw(*a).clone()), a[0])[1])
+    monkeypatch.setattr(fast, "_mask", lambda *a: (masks.append(draw(*a).clone()), a[1])[1])
     ours = scorer.logits(nodes.requires_grad_(), edges).flatten()
 
+    assert torch.cat(masks[::2]).mean().item() == pytest.approx(1 - rate, abs=0.05)
     plain, graphs = Scorer(scorer), Graphs(matrices, 0.4, "signed")
     hidden = torch.cat(list(nodes.flatten(0, 1)[graphs.edges]), 1)
     for number, (layer, norm) in enumerate(zip(plain.hidden, plain.norms, strict=True)):

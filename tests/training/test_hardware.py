@@ -19,9 +19,11 @@ def test_sums_are_ordered_on_a_gpu_only_and_the_callers_mode_survives(device, be
         with patch.dict(os.environ), pytest.raises(KeyError), ordered_sums(torch.device(device)):
             assert torch.get_deterministic_debug_mode() == within
             assert torch.backends.cuda.mem_efficient_sdp_enabled() == (device == "cpu")
+            assert torch.utils.deterministic.fill_uninitialized_memory == (within != WARN)
             raise KeyError
         assert torch.get_deterministic_debug_mode() == before
         assert torch.backends.cuda.mem_efficient_sdp_enabled()
+        assert torch.utils.deterministic.fill_uninitialized_memory
     finally:
         torch.set_deterministic_debug_mode(ANY_ORDER)
 

@@ -1,0 +1,36 @@
+"""Each network's training step in float32 and in bfloat16, in turns."""
+
+import statistics
+
+import pandas as pd
+
+from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.models.registry import NETWORKS
+from edgequad_lib.training.factories import find_factory
+from edgequad_lib.training.hardware import keep_freed_memory, repeatable
+from edgequad_lib.training.profiling import training_batch, training_step
+from edgequad_lib.training.setups import Setup
+from tests.benchmarks.steps import seconds
+
+
+def step_in(precision, name, cohort):
+    setup = Setup(find_factory(name), options={"precision": precision, "module_steps": 2})
+    network = setup.factory.build(116, 2, setup.model_options)
+    return training_step(setup, network, training_batch(network, cohort))
+
+
+def measure(names=NETWORKS, rounds=5, budget=1):
+    """Median CPU time at batch 16 and 116 regions, on one thread and simulated subjects."""
+    keep_freed_memory()
+    cohort, rows = Simulation(16).cohort("aal116"), []
+    for name in names:
+        with repeatable(0):
+            steps = [step_in(precision, name, cohort) for precision in ("float32", "bfloat16")]
+            for step in steps:
+                step()
+            times = []
+            while len(times) < rounds or sum(map(sum, times)) < budget:
+                times.append([seconds(step) for step in steps])
+        full, half = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
+        rows.append({"model": name, "float32_ms": full, "bfloat16_ms": half, "ratio": full / half})
+    return pd.DataFrame(rows).round(2)
