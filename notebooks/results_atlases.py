@@ -89,7 +89,7 @@ show(theirs.set_index(["paper", "dataset"]), "The papers' Table 1.")
 # | | The paper | Here |
 # |---|---|---|
 # | What ± covers | Five seeds, which share one split in the released code | Five seeds, each with its own split, so our ± is larger |
-# | Training | 200 epochs | The same recipe, stopped after 20 epochs without progress |
+# | Training | 200 epochs | The same recipe, `unified`, stopped after 20 epochs without progress. [The library's default](results_choices.ipynb) differs a little |
 # | Hyperparameters | Activation, depth and dropout are searched | Each model's defaults, except in one table |
 #
 # ## EdgeQuad's Table 2, on the paper's own matrices
@@ -318,6 +318,29 @@ if own_logs:
 # %% [markdown]
 # Every model scores more than ten points below the paper's figure. Look at the last row, too. In this cohort the share of patients differs greatly between the sexes and between the
 # sites, and those columns alone beat every model that reads the brain. A score below that row's is no evidence that a model has found the disorder.
+
+# %%
+ours = adhd.query("method == 'EdgeQuad'")
+by_method = adhd.groupby("method")[["auc", "sensitivity"]].mean()
+by_method = by_method.reindex(["EdgeQuad", "logistic", "tangent logistic", "SVM"])
+if own_logs:
+    assert abs(by_method.loc["EdgeQuad", "auc"] - by_method.loc["logistic", "auc"]) < 2
+    assert (ours["best_epoch"] <= 3).sum() == 4
+quote(
+    adhd_edgequad=by_method.loc["EdgeQuad", "auc"],
+    adhd_logistic=by_method.loc["logistic", "auc"],
+    adhd_logistic_tangent=by_method.loc["tangent logistic", "auc"],
+    adhd_sensitivity=by_method.loc["EdgeQuad", "sensitivity"],
+    adhd_svm_sensitivity=by_method.loc["SVM", "sensitivity"],
+)
+
+# %% [markdown]
+# Why does EdgeQuad reach an AUC of only {glue:text}`adhd_edgequad`, where tangent logistic regression has {glue:text}`adhd_logistic_tangent`? The two read different inputs. On the correlations that
+# EdgeQuad reads, logistic regression has {glue:text}`adhd_logistic`, so the gap says more about the input than about the network.
+#
+# EdgeQuad's sensitivity of {glue:text}`adhd_sensitivity`% has two causes. Patients are the smaller class, so a model that is rightly unsure gives almost everybody a probability below 0.5. The calibrated SVM finds
+# {glue:text}`adhd_svm_sensitivity`% of them. And four of EdgeQuad's five fits kept one of their first three epochs, when the probabilities had hardly spread. The paper's cohort has two classes of equal size. The authors'
+# later release also drops duplicate scans from their cohorts, and a scan in both the training and the test part [raises any model's score](leakage.ipynb).
 #
 # ## Two small cohorts in the papers' preprocessing
 #

@@ -10,7 +10,7 @@
 # # Beyond the papers: what to choose
 #
 # The papers compare networks. Someone who plans a study has other choices to make first: the preprocessing, the atlas, the estimator of connectivity, and how many people to scan.
-# This page measures each, recommends a predictor, and ends with when to stop training a network. [From the logs to a verdict](results_method.ipynb) explains the tools that the cells use.
+# This page measures each, recommends a predictor, and ends with how to train a network. [From the logs to a verdict](results_method.ipynb) explains the tools that the cells use.
 
 # %% tags=["parameters", "remove-cell"]
 results = None  # the folder of grids; by default the repository's results
@@ -274,7 +274,29 @@ if own_logs:
 quote(edgequad_averaged=gains.reindex([("ABIDE-Xu", "EdgeQuad")]).iloc[0])
 
 # %% [markdown]
-# **Keep the default, and try averaging only where fits are marked as not having learned.** In every row where two or more of the stopped fits are marked, averaging raises the mean, although seldom
+# **Stop early, and try averaging only where fits are marked as not having learned.** In every row where two or more of the stopped fits are marked, averaging raises the mean, although seldom
 # detectably, and never detectably on ADHD-200. In no other row does it gain detectably. It can also do harm. On the papers' matrices every network but BQN
 # has a lower mean with it, although only EdgeQuad's change, of {glue:text}`edgequad_averaged` points, is detectable. EdgeQuad's validation loss is lowest
 # within the first ten epochs there, and the weights that we average come long after. Nor does averaging rescue BQN on those matrices, where [the remedy is fewer layers](results_atlases.ipynb).
+#
+# ## Do the networks learn at the library's defaults?
+#
+# Every network so far was trained by one of the papers' recipes. The library's default, [the `standard` recipe](../book/guide/models.md), differs where those fail. It keeps no checkpoint from before the training
+# loss has fallen, it starts BQN's layers so that they pass their input on, and it gives VREx a smaller penalty. We chose these changes on validation parts and simulated data, and then fitted each model on the
+# five splits of two cohorts. Where the logs have the same model under the paper's `unified` recipe, it stands beside them.
+
+# %%
+standard = read_logs(results, defaults=True).query("subjects == 'test' and recipe == 'standard'")
+unified = tests.query("atlas == 'aal116' and protocol == 'random' and recipe == 'unified'")
+unified = unified[unified["options"].isin(["", "select=loss"])]
+table = {}
+for (cohort, method), fits in standard.groupby(["cohort", "method"]):
+    before = unified.query("cohort == @cohort and method == @method")
+    table[f"{cohort}, {method}"] = {
+        "Did not learn, standard": f"{failures(fits)} of {len(fits)}",
+        "Did not learn, unified": f"{failures(before)} of {len(before)}" if len(before) else "–",
+        "AUC, standard": mean_sd(fits["auc"]),
+        "AUC, unified": mean_sd(before["auc"]),
+        "Difference": with_interval(gap(fits, before)) if len(before) else "–",
+    }
+show(pd.DataFrame(table).T, f"The default recipe against the paper's. {described(standard)}")

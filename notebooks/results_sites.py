@@ -131,7 +131,7 @@ quote(brainood_shortfall=shortfall)
 # of ten small sites, or [the places where we follow the paper and its code does otherwise](../book/guide/differences.md).
 #
 # VREx did not learn: its training loss stayed at chance in all ten folds. The paper's figures for it are near chance too. With so few subjects of each site in a batch,
-# [its penalty rewards guessing](objectives.ipynb).
+# [its penalty rewards guessing](objectives.ipynb). At [the library's default penalty](results_choices.ipynb) it learns.
 #
 # ## BrainOOD's Table 3: all test subjects
 #

@@ -52,15 +52,19 @@ _OF_FIT = ["grid", "fit_id", "split", "held_out", "simulated", "chosen", "not_le
 _COLUMNS = ["cohort", "method", *IDENTITY, "subjects", *METRICS, *_SIZES, *_OF_FIT, "resamples"]
 
 
-def read_logs(folder: str | Path | None = None) -> pd.DataFrame:
+def read_logs(folder: str | Path | None = None, defaults: bool = False) -> pd.DataFrame:
     """Return a row for each fit and kind of scored subject, from every grid in a folder.
 
     ``subjects`` is ``validation`` or ``test``, and under ``site-holdout`` also ``id``, ``ood`` and
     ``mixed``. It is ``curve`` for the test subjects of a learning curve's refits. Scores are in
     percent. ``method`` names the model as the papers do. ``resamples`` holds what the test over
     subjects needs, where a grid has published it. A fit that several grids share appears once.
+
+    The grids whose names end in ``-defaults`` use the library's default recipe and not a paper's.
+    They are kept apart: ``defaults=True`` reads them alone.
     """
-    runs = [Run(path.parent) for path in sorted(_grids_folder(folder).glob("*/fits.csv"))]
+    grids = [path.parent for path in sorted(_grids_folder(folder).glob("*/fits.csv"))]
+    runs = [Run(grid) for grid in grids if grid.name.endswith("-defaults") == defaults]
     tables = [_long_table(run) for run in runs if len(run.fits)]
     logs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
     logs["cohort"] = logs["dataset"].replace(COHORTS)

@@ -1,6 +1,8 @@
 """Store the ABIDE maps that the interpretation chapters draw: averages over test subjects only.
 
-Usage: python results/abide-maps/compute.py [edgequad] [branch] [brainood] [xu_branch] [xu_brainood]
+Usage: python results/abide-maps/compute.py [MAP ...]
+
+The maps are edgequad, branch, brainood, xu_edgequad, xu_branch and xu_brainood; by default all.
 
 It reads the fits of the grids abide-atlases, abide-sites, abide-xu-models and abide-xu-sites. It
 uses the fits that are stored so far, and skips a model that has none.
@@ -54,9 +56,10 @@ def agreement(maps):
     return {f"{a} {b}": spearmanr(maps[a], maps[b]).statistic for a, b in combinations(maps, 2)}
 
 
-def edgequad(run, fits):
+def edgequad(run, fits, cohort=None, prefix="edgequad"):
     """Store the maps of the fit with the best validation AUC, and how far all fits agree."""
-    cohort, table, maps = load_cohort("abide", atlas="aal116"), describe(run, fits), {}
+    cohort = load_cohort("abide", atlas="aal116") if cohort is None else cohort
+    table, maps = describe(run, fits), {}
     table["shown"] = table.index == table["validation_auc"].idxmax()
     for fit_id, seed in fits["seed"].items():
         predictor, test = run.predictor(fit_id), subjects_of(run, fit_id, cohort)
@@ -73,16 +76,16 @@ def edgequad(run, fits):
             table.loc[fit_id, f"{of}_error_sd"] = error.std()
         if table.loc[fit_id, "shown"]:
             for of, one in found.items():
-                store(f"edgequad-saliency-{of}", one.edges / one.edges.max(axis=None), "%.3f")
+                store(f"{prefix}-saliency-{of}", one.edges / one.edges.max(axis=None), "%.3f")
             raw, refined = raw_and_refined(predictor, test)
-            store("edgequad-raw", raw, "%.2f")
-            store("edgequad-refined", refined, "%.2f")
-            store("edgequad-factors", parts.v.add_prefix("v").join(parts.u.add_prefix("u")))
-            store("edgequad-weights", pd.Series(parts.weights, name="weight"))
-            store("edgequad-triads", triads(predictor, test))
-            store("edgequad-regions", regions_of(predictor, test))
-    store("edgequad-agreement", pd.DataFrame({name: agreement(m) for name, m in maps.items()}))
-    store("edgequad-fits", table)
+            store(f"{prefix}-raw", raw, "%.2f")
+            store(f"{prefix}-refined", refined, "%.2f")
+            store(f"{prefix}-factors", parts.v.add_prefix("v").join(parts.u.add_prefix("u")))
+            store(f"{prefix}-weights", pd.Series(parts.weights, name="weight"))
+            store(f"{prefix}-triads", triads(predictor, test))
+            store(f"{prefix}-regions", regions_of(predictor, test))
+    store(f"{prefix}-agreement", pd.DataFrame({name: agreement(m) for name, m in maps.items()}))
+    store(f"{prefix}-fits", table)
 
 
 def branch_shifts(run, fit_ids, cohort):
@@ -110,6 +113,11 @@ def abide_xu():
     """Return the papers' own matrices, as their grids read them."""
     config = yaml.safe_load((HERE.parent / "abide-xu-models/config.yml").read_text())
     return load_cohort(**{key: config[key] for key in ("dataset", "participants", "classes")})
+
+
+def xu_edgequad(run, fits):
+    """Store the same maps, EdgeQuad's Figures 4 to 7, on the papers' own matrices."""
+    edgequad(run, fits, abide_xu(), "xu-edgequad")
 
 
 def xu_branch(run, _):
@@ -155,7 +163,7 @@ if __name__ == "__main__":
     atlases = ("abide-atlases", "edgequad", "aal116")
     sites = ("abide-sites", "brainood", "harvard48")
     sources = {edgequad: atlases, branch: atlases, brainood: sites}
-    sources[xu_branch] = ("abide-xu-models", "edgequad", "aal116")
+    sources[xu_edgequad] = sources[xu_branch] = ("abide-xu-models", "edgequad", "aal116")
     sources[xu_brainood] = ("abide-xu-sites", "brainood", "aal116")
     for compute, (grid, model, atlas) in sources.items():
         if compute.__name__ in (sys.argv[1:] or [compute.__name__]):
