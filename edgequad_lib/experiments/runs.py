@@ -89,7 +89,8 @@ class Run:
                 f"{self.out} holds no finished fit. Give the out folder of a run; "
                 "if that run was cut short, start it again to finish it."
             )
-        self._warn_of_scrubbing()
+        if self.outdated:
+            warnings.warn(f"{self.out}: {self.outdated}", stacklevel=2)
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -277,18 +278,20 @@ class Run:
         if self.has_fits and not among(folds, pooled[pooled["part"] == "test"], key).all():
             raise self._damaged_table(self.out / "pooled.csv")
 
-    def _warn_of_scrubbing(self) -> None:
+    @cached_property
+    def outdated(self) -> str:
+        """Why the stored scores must not be used; empty if nothing is known against them."""
         for digest in {entry["data"] for entry in self._listed.values()}:
             path = self.store.cohort_path(digest).with_suffix(".json")
             text = path.read_text(errors="replace") if path.is_file() else ""
             filters = "(low|high)_pass" if '"format": 1,' in text else "high_pass"
             if re.search(f"{_SCRUBBED}(?=.*{filters}=)", text) and "on cosines" not in text:
-                warnings.warn(
-                    f"{self.out} has fits of an earlier version with both scrubbing and a filter, "
+                return (
+                    "This run has fits of an earlier version with both scrubbing and a filter, "
                     "where censored volumes could distort the series. Do not use their scores: "
-                    "train again, into a new folder.",
-                    stacklevel=3,
+                    "train again, into a new folder."
                 )
+        return ""
 
     def _damaged_table(self, path: Path) -> InputError:
         if self.has_fits:

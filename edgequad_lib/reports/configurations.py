@@ -155,12 +155,12 @@ def model_name(fit: Any, shown: Sequence[str] = ()) -> str:
 def named(fits: pd.DataFrame, ignore: Sequence[str] = ()) -> pd.DataFrame:
     """Add ``name``: the model, and those of the varying settings that are not to be ignored."""
     shown = [name for name in varying(fits) if name not in ignore]
-    usual = ("", "none", "given", "erm", "unified")
+    usual = ("", "none", "given", "erm", "standard")
 
     def name(fit: Any) -> str:
         words = {key: str(fit[key]) for key in shown if key != "model"}
-        if words.get("recipe") == "own":
-            words["recipe"] = "own recipe"
+        if words.get("recipe") in ("own", "unified"):
+            words["recipe"] += " recipe"
         kept = [word for key, word in words.items() if word not in usual or key == "dataset"]
         return ", ".join([model_name(fit, shown), *kept])
 

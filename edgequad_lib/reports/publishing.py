@@ -64,6 +64,8 @@ def publish_tables(run: Run, destination: Path, public_labels: bool = False) -> 
     """
     destination = Path(destination)
     _check_destination(run, destination)
+    if run.outdated:  # a published folder could not say so
+        raise InputError(f"{run.out} is not published. {run.outdated}")
     sources = [Run(destination), run] if (destination / "fits.csv").is_file() else [run]
     each = [_tables(one) if public_labels else without_splits(_tables(one)) for one in sources]
     tables, omissions = reduce(_merged, each), list[str]()

@@ -280,7 +280,7 @@ def partial_notice(run: Run) -> str:
 
 def cautions(run: Run) -> list[str]:
     """Say which of a run's fits failed, did not learn, or gave every test subject one class."""
-    fits, sentences = named(distinct(run.fits)), []
+    fits, sentences = named(distinct(run.fits)), [run.outdated] if run.outdated else []
     if len(run.failures):
         sentences.append(f"Failed fits, which are not counted: {len(run.failures)} (failures.csv).")
     for reason, rows in fits[fits["not_learned"] != ""].groupby("not_learned"):

@@ -15,6 +15,8 @@ from edgequad_lib.connectomes.extraction import Denoising, average_regions, conf
 from edgequad_lib.connectomes.label_images import LabelImage
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.runs import Run
+from edgequad_lib.reports.publishing import publish_tables
+from edgequad_lib.reports.summary import summary_text
 from tests.cohorts.readers.writers import confounds_table, write_run
 from tests.reports.fitted import random_run
 
@@ -171,5 +173,9 @@ def test_a_stored_run_whose_gaps_met_a_butterworth_high_pass_is_warned_of(old, t
     notes = ["Voxels were averaged by region and denoised with scrub=0.5, high_pass=0.01."]
     notes += [] if old else ["The high-pass filter was a regression on cosines."]
     path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": notes}, indent=1))
-    Run(out)
+    run = Run(out)
     assert any("censored volumes" in str(one.message) for one in recwarn) == old
+    assert ("Do not use their scores" in summary_text(run)) == old
+    if old:
+        with pytest.raises(InputError, match="is not published"):
+            publish_tables(run, tmp_path / "published")

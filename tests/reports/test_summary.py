@@ -130,10 +130,11 @@ def test_r_and_r2_are_those_of_all_folds_together(n_subjects, tmp_path):
 def test_a_model_that_read_nothing_has_no_r_and_no_explanation(tmp_path):
     grids = [{"model": "mean"}, {"model": "cpm", "options": "threshold=1e-9"}]
     run = age_by_folds(tmp_path, 12, folds=4, grids=grids)
-    assert pd.read_csv(tmp_path / "pooled.csv").query("model == 'mean'")["r"].isna().all()
-    run.fits.loc[run.fits["model"] == "cpm", "not_learned"] = "it predicts one value for everybody"
+    assert pd.read_csv(tmp_path / "pooled.csv")["r"].isna().all()
     assert not {"r", "pooled_r", "r_low"} & set(summary_numbers(run))
     assert "CPM selected no edge" in caption(run)
+    with pytest.raises(InputError, match="No fit of cpm learned"):
+        explain(run, model="cpm")
     run.fits["not_learned"] = ""  # as an earlier version stored it
     with pytest.raises(InputError, match="selected no edge"):
         explain(run, model="cpm")
