@@ -131,7 +131,7 @@ def test_the_methods_say_what_was_run():
     for fact in (
         "not meeting age>=22",
         "3-fold cross-validation",
-        "beside the edges",
+        "were stacked with the scans",
         "of 20 of the",
     ):
         assert fact in methods_paragraph(regression_run())
