@@ -67,9 +67,10 @@ _NUISANCE = re.compile(
 _MOST_CONFOUNDS = 36  # six motion parameters and three tissues, with derivatives and squares
 _OTHER_MEASURES = re.compile(
     r"(?i)partial|precision|tangent|coherence|mutual[_ -]?inf|granger|streamline|fib(?:er|re)"
-    r"|(?<![a-z])(?:pcorr?|plv|w?pli|sift2?|dti|dwi|tracto[a-z]*)(?![a-z])"
+    r"|(?<![a-z])(?<!sub-)(?:pcorr?|plv|w?pli|sift2?|dti|dwi|tracto[a-z]*)(?![a-z0-9])"
     r"|(?<![a-z])meas(?:ure)?-(?!pearson|corr|cov|fisher)[a-z0-9]+"
 )
+_ABOUT_MATRICES = rf"(?i)[_ -]?(?:{_KINDS['matrix']})"
 _SKIPPED_FOLDERS = {"__MACOSX", "sourcedata", "figures", "log", "logs", "anat", "fmap", "code"}
 
 
@@ -133,7 +134,10 @@ def atlas_name(written: str) -> str:
 
 def other_measure(entry: Entry) -> str:
     """Return the words in a file's path that name another measure than correlation, or ``""``."""
-    found = _OTHER_MEASURES.search(entry.source or entry.path.name)
+    # A folder must be named after nothing else, for partial_remission is a class.
+    folders = (re.sub(_ABOUT_MATRICES, "", folder) for folder in entry.source.split("/")[:-1])
+    matches = [_OTHER_MEASURES.search(entry.path.name), *map(_OTHER_MEASURES.fullmatch, folders)]
+    found = next(filter(None, matches), None)
     return found[0] if found else ""
 
 

@@ -19,7 +19,9 @@ from edgequad_lib.cohorts.readers.table_files import read_sheets, read_small_tab
 from edgequad_lib.cohorts.readers.text_files import UNICODE
 from edgequad_lib.errors import some
 
-_SET_ASIDE = re.compile(r"(?i)exclu|drop|withdr|reject|remov|fail|pilot|backup|\bold\b")
+_SET_ASIDE = re.compile(
+    r"(?i)exclu|drop.?out|dropped|withdrawn|rejected|removed|failed|pilot|backup"
+)
 
 
 def study_table(

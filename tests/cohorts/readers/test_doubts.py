@@ -123,6 +123,19 @@ def test_other_measures_are_refused_by_their_names(study, form):
     study.check(study.read())
 
 
+@for_any_study("partial_remission", "partial_correlations")
+def test_a_folder_may_name_a_class_or_a_measure(study, form):
+    if form == "partial_correlations":
+        study.each("pearson/{}.npy", np.save, study.networks)
+        study.each(form + "/{}.npy", np.save, study.networks[::-1])
+        study.table()
+    else:
+        study.labels = [label.replace("patient", form) for label in study.labels]
+        for subject, label, network in zip(study.ids, study.labels, study.networks, strict=True):
+            np.save(w.made(study.folder / label / subject), network)
+    study.check(study.read())
+
+
 @for_any_study("trans_{}", "R{}")
 def test_confounds_beside_unreadable_images_are_never_read(study, form):
     names = [form.format(n) for n in ("xyzxyz" if "trans" in form else range(6))]
