@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from edgequad_lib.errors import FitError, InputError
-from edgequad_lib.old_names import keep_old_names
 
 if TYPE_CHECKING:
     from edgequad_lib.api import benchmark, connectivity, train
@@ -38,8 +37,6 @@ _MODULES = {
     "load_model": "experiments.stored_model",
     "train": "api",
 }
-
-keep_old_names()
 
 
 def __getattr__(name: str) -> Any:

@@ -51,7 +51,7 @@ def check_ours(folder: Path, names: Iterable[str], recognise: Recognise | None =
     """Raise an ``InputError`` if writing these names in ``folder`` would destroy a user's file.
 
     A file may be replaced if it is empty, if ``write_files`` wrote it, or if ``recognise`` knows
-    it as EdgeQuad's. Release 0.1.0 kept no list of its files, so they need ``recognise``.
+    it as EdgeQuad's, which serves where the folder has no list of the files that were written.
     """
     written = written_in(folder)
     foreign = [
@@ -101,7 +101,7 @@ def private_cache(name: str) -> Path:
     """
     folder = cache_folder() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if folder.stat().st_mode & 0o077:  # release 0.1.0 left it readable
+    if folder.stat().st_mode & 0o077:  # mkdir leaves an existing folder as it is
         folder.chmod(0o700)
     return folder
 

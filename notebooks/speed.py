@@ -116,7 +116,6 @@ if results is None:
 # ```{caption} speed-steps
 # :alt: A row for each network, with two marks on a logarithmic time axis. In every row the library's mark lies to the left of that for standard layers.
 # Simulated data: the median time of a step on 16 subjects with 116 regions. The two forms took turns in one process. The number is the ratio of their times.
-# All rows but the two of EdgeQuad were measured on version 0.1.0, which was as fast.
 # ```
 #
 # The time axis is logarithmic, so equal gaps are equal ratios. The median network is {glue:text}`speed_median:.1f` times as fast as its plain form. Three
@@ -130,36 +129,6 @@ if results is None:
 #   from memory. The library takes one subject through several of them at once, in a function that [Numba](https://numba.pydata.org) compiles at its first use.
 #
 # Networks such as `bnt` consist mostly of large matrix products, which torch already does well, and so they gain little.
-#
-# ## Against version 0.1.0
-#
-# The compiled convolutions are new since the library's first release. Here the baseline is that release: each version runs in its own process, and the
-# two take turns at single steps.
-
-# %% tags=["hide-input"]
-versions = logged("speed/baseline.csv")
-is_edgequad = versions["model"].str.startswith("edgequad")
-gain = versions.query("model == 'edgequad' and regions == 116")["ratio"].item()
-glue("speed_gain", float(gain), display=False)
-glue("speed_others_low", float(versions.loc[~is_edgequad, "ratio"].min()), display=False)
-glue("speed_others_high", float(versions.loc[~is_edgequad, "ratio"].max()), display=False)
-if results is None:
-    assert gain >= 1.9 and versions["ratio"].min() >= 0.95
-titles = {
-    "model": "Model",
-    "regions": "Regions",
-    "baseline_ms": "Version 0.1.0 (ms)",
-    "now_ms": "Now (ms)",
-    "ratio": "Times as fast",
-}
-shown(versions[is_edgequad].sort_values(["model", "regions"]), titles).format(
-    precision=0, subset=["Version 0.1.0 (ms)", "Now (ms)"]
-)
-
-# %% [markdown]
-# At 116 regions, `edgequad` is {glue:text}`speed_gain:.1f` times as fast as it was. Each ratio is the median over pairs of turns, so it can differ a
-# little from the ratio of the two times. The other networks' ratios lie between {glue:text}`speed_others_low:.2f` and
-# {glue:text}`speed_others_high:.2f`: they are as fast as they were.
 #
 # ## On a GPU
 #

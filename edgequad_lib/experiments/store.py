@@ -23,7 +23,8 @@ from edgequad_lib.cohorts.cohort import COVARIATES
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.jobs import IDENTITY, Job
 from edgequad_lib.experiments.recognition import KnownScans
-from edgequad_lib.files import check_ours, header_of, write_atomically, write_files
+from edgequad_lib.files import check_ours, write_atomically, write_files
+from edgequad_lib.migrations import is_unlisted_run_file
 from edgequad_lib.spreadsheets import to_csv
 
 FORMAT = 3
@@ -51,11 +52,11 @@ class Store:
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"out must be a folder, and {self.out} is a file. Choose another.")
         names = [".lock", "run.json", *(f"{name}.csv" for name in TABLES)]
-        check_ours(self.out, names, self._written_by_a_run)
+        check_ours(self.out, names, is_unlisted_run_file)
 
     def write(self, files: Mapping[str, str | None]) -> None:
         """Write files at the top of the folder, and remove those whose content is None."""
-        write_files(self.out, files, self._written_by_a_run)
+        write_files(self.out, files, is_unlisted_run_file)
 
     def folder(self, fit_id: str) -> Path:
         """Return where a fit is kept."""
@@ -192,16 +193,6 @@ class Store:
 
     def _write_manifest(self, fits: Mapping[str, Any]) -> None:
         self.write({"run.json": json.dumps({"format": FORMAT, "fits": fits})})
-
-    def _written_by_a_run(self, path: Path) -> bool:
-        """Recognise a file of release 0.1.0 by its first line, or as much of it as is left."""
-        header = header_of(path)
-        if path.name == "run.json":
-            has_fits = any(self.out.glob("fits/*/fit.json"))
-            return has_fits or bool(re.match(r'{"format": \d+, "fits": {', header))
-        starts = ("fit_id,dataset,atlas,", "fit_id,subject_id,part,", "dataset,atlas,parcels,")
-        in_a_run = (self.out / "fits").is_dir() or (self.out / "run.json").is_file()
-        return in_a_run and any(start.startswith(header[: len(start)]) for start in starts)
 
     def _write_cohort(self, digest: str, audit: Audit) -> None:
         cohort = audit.cohort

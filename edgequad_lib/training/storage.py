@@ -2,8 +2,6 @@
 
 ``predictor.json`` holds the settings and ``predictor.safetensors`` the arrays. Nothing is pickled.
 It stores every option that shapes a prediction, defaults included, and the model's revision.
-Format 2 had no regions that are left out, and its adjustments also changed missing edges.
-Format 1 stored only the options that were given; ``format_1.json`` has its defaults and revisions.
 """
 
 import inspect
@@ -22,9 +20,11 @@ import numpy as np
 import safetensors.numpy
 from torch import nn
 
+from edgequad_lib import migrations
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.errors import InputError
 from edgequad_lib.files import search_current_folder
+from edgequad_lib.migrations import Arrays
 from edgequad_lib.models import registry
 from edgequad_lib.options import option_defaults
 from edgequad_lib.training import factories
@@ -32,8 +32,6 @@ from edgequad_lib.training.factories import Factory, find_factory
 from edgequad_lib.training.setups import Setup
 
 FORMAT = 3
-#: Named arrays, for each atlas's number and each of its checkpoints or its ``representation``.
-Arrays = dict[tuple[int, str], dict[str, np.ndarray]]
 
 
 def to_files(setup: Setup, description: Mapping[str, Any], arrays: Arrays) -> dict[str, bytes]:
@@ -69,11 +67,14 @@ def from_files(
     stored = json.loads(files["predictor.json"])
     if stored["format"] > FORMAT:
         raise InputError(f"The predictor has format {stored['format']}. Upgrade edgequad.")
+    arrays: Arrays = {}
+    for key, array in safetensors.numpy.load(files["predictor.safetensors"]).items():
+        view, group, name = key.split("/", 2)
+        arrays.setdefault((int(view), group), {})[name] = array
+    stored, arrays = migrations.predictor(stored, arrays, _registered_name(stored["address"]))
     factory = (
         _stored_factory(stored, folder) if model is None else find_factory(model, stored["model"])
     )
-    if stored["format"] == 1:
-        stored |= _implied_by_format_1(stored["address"])
     if _may_predict_otherwise(factory, stored["revision"]):
         warnings.warn(
             f"The code of {factory.name} has changed since it was fitted (revision "
@@ -88,10 +89,6 @@ def from_files(
     measure = connectivity or _stored_connectivity(stored["connectivity"], folder)
     options = changed | stored["options"]
     setup = Setup(factory, measure, stored["objective"], stored["recipe"], options)
-    arrays: Arrays = {}
-    for key, array in safetensors.numpy.load(files["predictor.safetensors"]).items():
-        view, group, name = key.split("/", 2)
-        arrays.setdefault((int(view), group), {})[name] = array
     return setup, stored, arrays
 
 
@@ -104,19 +101,6 @@ def _may_predict_otherwise(factory: Factory, revision: str | None) -> bool:
         return not since <= int(str(revision)) <= int(factory.revision)
     # A module that is already built has its weights in its revision, and those are now replaced.
     return not isinstance(factory.target, nn.Module)
-
-
-@cache
-def _format_1() -> dict[str, Any]:
-    return json.loads(Path(__file__).with_name("format_1.json").read_bytes())
-
-
-def _implied_by_format_1(address: str | None) -> dict[str, Any]:
-    """Return the revision and the defaults. Those of a user's own model are not known."""
-    model = _format_1()["models"].get(_registered_name(address), {})
-    defaults = {"model": model.get("defaults", {}), "representation": _format_1()["representation"]}
-    revision = model.get("revision") if address in registry.MODELS else None
-    return {"revision": revision, "defaults": defaults}
 
 
 def _registered_name(address: str | None) -> str | None:
@@ -138,7 +122,7 @@ def _stored_factory(stored: Mapping[str, Any], folder: Path | None) -> Factory:
         f"If you have read that code and trust it, name it yourself: --model {name}={address}, or "
         f"load_model(out, {{{name!r}: {address!r}}})."
     )
-    if name in (_format_1()["models"] if stored["format"] == 1 else registry.MODELS):
+    if name in registry.MODELS and not migrations.name_was_free(stored):
         raise InputError(
             f"The run calls its model {name}, which is built in, but asks for {address} to be "
             f"imported in its place. Nothing was imported. {remedy}"

@@ -4,20 +4,14 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from tests.benchmarks.baseline import RELEASE
-
-NAMES = "baseline precision operations steps workers scaling tangent permutations report edge_lists"
+NAMES = "precision operations steps workers scaling tangent permutations report edge_lists"
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("names", nargs="*", default=NAMES.split())
-parser.add_argument(
-    "--baseline", default=RELEASE, help="the git revision or checkout for the benchmark `baseline`"
-)
 arguments = parser.parse_args()
 arguments.folder.mkdir(parents=True, exist_ok=True)
 for name in arguments.names:
-    measure = import_module(f"tests.benchmarks.{name}").measure
-    table = measure(arguments.baseline) if name == "baseline" else measure()
+    table = import_module(f"tests.benchmarks.{name}").measure()
     table.to_csv(arguments.folder / f"{name}.csv", index=False)
     print(table.to_string(index=False), end="\n\n", flush=True)

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edgequad_lib import InputError, train
+from edgequad_lib import InputError, migrations, train
 from edgequad_lib.cli import main
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.models.gcn import GCN
 from edgequad_lib.models.linear import logistic
-from edgequad_lib.training import storage
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.predictor import Predictor
 from edgequad_lib.training.setups import Setup
@@ -90,7 +89,7 @@ def test_the_representations_defaults_are_kept_too(monkeypatch):
 
 
 def test_every_option_of_format_1_still_exists():
-    for name, model in storage._format_1()["models"].items():
+    for name, model in migrations.format_1()["models"].items():
         assert set(model["defaults"]) <= set(find_factory(name).option_types)
 
 
