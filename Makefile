@@ -23,7 +23,10 @@ lab: $(LAB_INSTALLED)
 	$(BIN)python -m book.tools.lab
 	$(BIN)jupyter-lab --LabApp.default_url=/lab/tree/lab/00_contents.ipynb $(ARGS)
 
-test: lint pytest book browser
+# mypy uses one core, so the book is built beside it.
+test: $(INSTALLED)
+	$(MAKE) -j2 lint book
+	$(MAKE) pytest browser
 
 lint: $(INSTALLED)
 	$(BIN)ruff check .
@@ -31,7 +34,7 @@ lint: $(INSTALLED)
 	$(BIN)mypy
 
 pytest: $(INSTALLED)
-	$(BIN)pytest -n auto --maxprocesses 4 --dist worksteal --ignore tests/book/test_browser.py </dev/null
+	$(BIN)pytest -n auto --maxprocesses 4 --dist worksteal --durations 20 --ignore tests/book/test_browser.py </dev/null
 
 book: $(INSTALLED)
 	$(BIN)jupyter-book build . --warningiserror --keep-going --all </dev/null

@@ -7,8 +7,7 @@ repository:
 only_build_toc_files: true
 exclude_patterns: [".*", _build, build, lab, runs, results, "**.ipynb_checkpoints"]
 execute:
-  execute_notebooks: force  # a cache would pass with the library broken
-  timeout: 900
+  execute_notebooks: "off"  # book/extensions/execution.py executes them all, side by side
   stderr_output: error
 bibtex_bibfiles:
   - book/references/papers.bib
@@ -26,10 +25,9 @@ sphinx:
     buttons: book/extensions
     captions: book/extensions
     definitions: book/extensions
-    kernels: book/extensions
-    real_data: book/extensions
     search_entries: book/extensions
-    book.extensions.downloads: .  # these two import book.tools
+    book.extensions.downloads: .  # these three import from book
+    book.extensions.execution: .
     book.extensions.solutions: .
   extra_extensions:
     - sphinx.ext.autodoc
@@ -44,8 +42,6 @@ sphinx:
     html_css_files: [book.css]
     html_js_files: [book.js]
     myst_heading_anchors: 3
-    nb_execution_raise_on_error: true
-    nb_execution_show_tb: true
     nb_merge_streams: true
     autodoc_typehints: none
     napoleon_use_ivar: true

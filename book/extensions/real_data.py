@@ -1,4 +1,4 @@
-"""Run the cells tagged ``real-data`` where the data is on disk, and show stored output elsewhere.
+"""The stored output of the cells tagged ``real-data``, for a build that lacks the data.
 
 A build never downloads. ``book/stored/CHAPTER/`` holds what those cells printed and drew, with a
 digest of each cell's code, so that output of other code is never shown. A build with
@@ -10,12 +10,9 @@ import copy
 import hashlib
 import io
 import json
-import os
 import shutil
 from pathlib import Path
-from typing import Any
 
-import nbclient
 import nbformat
 from nbformat import NotebookNode
 from PIL import Image
@@ -93,26 +90,3 @@ def restore(notebook: NotebookNode, folder: Path) -> None:
             if name := output.get("data", {}).get("image/png"):
                 output.data["image/png"] = base64.b64encode((folder / name).read_bytes()).decode()
     notebook.cells.insert(notebook.cells.index(cells[0]), nbformat.v4.new_markdown_cell(NOTICE))
-
-
-def prepare(app: Any, docname: str, source: list[str]) -> None:
-    """Before a chapter is built, restore its real-data output, or renew it if that was asked."""
-    path = Path(app.env.doc2path(docname))
-    if path.suffix != ".ipynb":
-        return
-    notebook = nbformat.reads(source[0], as_version=4)
-    if not tagged_cells(notebook):
-        return
-    if not data_is_at_hand():
-        restore(notebook, STORED / path.stem)
-    elif os.environ.get("EDGEQUAD_STORE_OUTPUT"):
-        # Run here, because the copy that myst-nb executes loses its glued numbers.
-        nbclient.execute(notebook, cwd=path.parent, record_timing=False)
-        store(notebook, STORED / path.stem)
-        notebook.metadata["mystnb"] = {"execution_mode": "off"}
-    source[0] = nbformat.writes(notebook)
-
-
-def setup(app: Any) -> dict[str, bool]:
-    app.connect("source-read", prepare)
-    return {"parallel_read_safe": True}
