@@ -8,8 +8,6 @@ dependencies:
   - python=3.11
   - pytorch-cpu=2.13
   - chardet>=7.4
-  - cryptography>=42
-  - distributed>=2024.8
   - filelock>=3.12
   - h5py>=3.11
   - jinja2>=3.1.2

@@ -124,8 +124,7 @@ def test_no_chapter_stands_in_for_a_package():
 
 
 def test_the_conda_environment_has_the_packages_dependencies():
-    in_conda = {"dask[distributed]": "distributed", "matplotlib": "matplotlib-base"}
-    in_conda |= {"torch-geometric": "pytorch_geometric"}
+    in_conda = {"matplotlib": "matplotlib-base", "torch-geometric": "pytorch_geometric"}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     bounds = dict(requirement.split(">=") for requirement in project["dependencies"])
     del bounds["captum"], bounds["torch"]  # pip installs the one, and the other is pinned

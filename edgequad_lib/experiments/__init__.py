@@ -1,1 +1,1 @@
-"""Fits, grids of fits, the store of finished fits, Dask and profiling."""
+"""Plans, grids of fits, the store of finished fits, and the workers that run them."""

@@ -1,95 +1,62 @@
-"""Running fits on Dask: on local workers, or through a scheduler that the user has started.
+"""Running fits on the workers of a Dask scheduler that the user has started.
 
 Each worker is sent each cohort once, and a job only names it. Results come back to the caller,
 who alone writes them, so the workers need no shared disk.
-
-Local workers are started with ``subprocess``. Dask's own are started with ``multiprocessing``,
-which imports the user's script again, so that the script would need a ``__main__`` guard.
 """
 
-import asyncio
-import logging
-import os
-import pickle
 import queue
-import subprocess
-import sys
-import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
 
-import dask
-import psutil
-import torch
-from distributed import Client, Future, LocalCluster, Security, Worker, WorkerPlugin, get_worker
+from distributed import Client, Future, Worker, WorkerPlugin, get_worker
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import Job
+from edgequad_lib.experiments.progress import Progress
 from edgequad_lib.training.hardware import keep_freed_memory
 
-if TYPE_CHECKING:
-    from edgequad_lib.experiments.grid import Progress
-
-LOOPBACK = "127.0.0.1"
-_LOCAL_CONFIG: dict[str, Any] = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.limit": "1h",
-    "distributed.scheduler.allowed-failures": 1,
-    "distributed.scheduler.worker-saturation": 1.0,
-    # Dask always opens an HTTP port, which asks for no credentials. So it gets no pages.
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-}
 _CONNECT_SECONDS = 20
 _REMINDER_SECONDS = 120
-
-
-def run_on_local_workers(
-    jobs: Sequence[Job],
-    cohorts: Mapping[str, Cohort],
-    device: str,
-    progress: "Progress",
-    count: int,
-) -> Outcomes:
-    """Yield each job with its outcome, as they finish on ``count`` processes of this machine."""
-    with local_cluster(count, device) as (client, workers):
-        most_restarts = 2 * len(jobs) + count
-        own_device = device.partition(":")[0]  # each worker sees one GPU only
-        yield from _run(
-            client, jobs, cohorts, own_device, progress, lambda: workers.revive(most_restarts)
-        )
 
 
 def run_on_scheduler(
     jobs: Sequence[Job],
     cohorts: Mapping[str, Cohort],
     device: str,
-    progress: "Progress",
-    address: str,
+    progress: Progress,
+    scheduler: Any,
     wait_minutes: float,
 ) -> Outcomes:
-    """Yield each job with its outcome, as they finish on the workers of a user's scheduler."""
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address!r}. Check that it runs, and that the address "
-            "is written like tcp://host:8786; or leave scheduler out to use local workers."
-        ) from error
-    with client:
+    """Yield each job with its outcome, as they finish on a Dask address, cluster or client."""
+    with _connect(scheduler) as client:
         deadline = _WorkerDeadline(client, wait_minutes, progress)
         yield from _run(client, jobs, cohorts, device, progress, deadline.check)
+
+
+def _connect(scheduler: Any) -> AbstractContextManager[Client]:
+    if isinstance(scheduler, Client):
+        if scheduler.status != "running":
+            raise InputError("The Dask client given as scheduler is closed. Give an open one.")
+        return nullcontext(scheduler)  # it is the user's, and stays open
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler!r}. Check that it runs, and that the address "
+            "is written like tcp://host:8786. One that uses TLS needs its keys: give the cluster "
+            "or a client in place of the address. Or leave scheduler out to use local workers."
+        ) from error
 
 
 class _WorkerDeadline:
     """Ends the wait for workers. Dask never learns of a job that dies before it connects."""
 
-    def __init__(self, client: Client, minutes: float, progress: "Progress") -> None:
+    def __init__(self, client: Client, minutes: float, progress: Progress) -> None:
         self.client, self.minutes, self.progress = client, minutes, progress
         self.last_worker = self.next_reminder = time.monotonic()
 
@@ -135,7 +102,7 @@ def _run(
     jobs: Sequence[Job],
     cohorts: Mapping[str, Cohort],
     device: str,
-    progress: "Progress",
+    progress: Progress,
     watch: Callable[[], None],
 ) -> Outcomes:
     run, by_id = f"edgequad-{uuid.uuid4().hex}", {job.fit_id: job for job in jobs}
@@ -185,107 +152,3 @@ def _outcome(future: Future, watch: Callable[[], None]) -> Outcome:
             outcome = Outcome(cause=f"{type(error).__name__}: {error}")
         future.release()
         return outcome
-
-
-@contextmanager
-def local_cluster(n_workers: int, device: str = "cpu") -> Iterator[tuple[Client, "LocalWorkers"]]:
-    """Start a scheduler and workers on loopback, which admit only holders of a new TLS key."""
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_LOCAL_CONFIG))
-        security = Security.temporary()
-        cluster = LocalCluster(
-            n_workers=0,
-            host=LOOPBACK,
-            security=security,
-            dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-        stack.enter_context(cluster)
-        workers = LocalWorkers(cluster.scheduler_address, security, n_workers, device)
-        stack.callback(workers.close)
-        yield stack.enter_context(Client(cluster, set_as_default=False)), workers
-
-
-class LocalWorkers:
-    """Worker processes with one thread each, and one GPU each where there are GPUs."""
-
-    def __init__(self, address: str, security: Security, count: int, device: str) -> None:
-        self.address, self.security, self.device, self.restarts = address, security, device, 0
-        self.processes = [self._start(number) for number in range(count)]
-
-    def revive(self, most_restarts: int) -> None:
-        """Replace workers that have died, as one does when memory runs out."""
-        for number, process in enumerate(self.processes):
-            if process.poll() is not None:
-                self.restarts += 1
-                if self.restarts > most_restarts:
-                    raise InputError(
-                        f"The workers keep stopping (exit status {process.returncode}). Finished "
-                        "fits are stored. Run again with workers=1 to see the cause."
-                    )
-                self.processes[number] = self._start(number)
-
-    def close(self) -> None:
-        """Stop all workers."""
-        for process in self.processes:
-            process.kill()
-            process.wait()
-
-    def _start(self, number: int) -> subprocess.Popen[bytes]:
-        env = os.environ | {f"{lib}_NUM_THREADS": "1" for lib in ("OMP", "MKL", "OPENBLAS")}
-        env["PYTHONPATH"] = os.pathsep.join(path or "." for path in sys.path)
-        env["DASK_LOGGING__DISTRIBUTED"] = "critical"
-        if gpus := usable_gpus(self.device):
-            env["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)]
-        # Ctrl-C is the parent's to handle, also while the worker is still importing.
-        code = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-        code += f"from {__name__} import serve; serve()"
-        # The key travels through a pipe, because any user can read a command line. The pipe holds
-        # it until the worker has started, so that the workers start side by side.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", code], stdin=subprocess.PIPE, env=env
-        )
-        assert process.stdin is not None
-        with process.stdin as pipe:
-            pipe.write(pickle.dumps((self.address, self.security, os.getpid())))
-        return process
-
-
-def usable_gpus(device: str) -> list[str]:
-    """Return the GPUs that local workers take in turn, as ``CUDA_VISIBLE_DEVICES`` names them."""
-    count = 0 if device == "cpu" else torch.cuda.device_count()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
-    gpus, chosen = visible.split(",")[:count], device.partition(":")[2]
-    return [gpus[int(chosen)]] if chosen else gpus
-
-
-def serve() -> None:
-    """Be a local worker: run one fit at a time, for as long as the parent process lives."""
-    address, security, parent_id = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_after, args=[parent_id], daemon=True).start()
-    dask.config.set(_LOCAL_CONFIG)
-
-    async def work() -> None:
-        async with Worker(
-            address,
-            nthreads=1,
-            security=security,
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            dashboard=False,
-            silence_logs=logging.CRITICAL,
-            memory_limit=0,
-        ) as worker:
-            await worker.finished()
-
-    asyncio.run(work())
-
-
-def _exit_after(parent_id: int) -> None:
-    # This polls, because on Windows a thread that waits on a pipe blocks the import of any DLL.
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(parent_id)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    os._exit(0)

@@ -5,28 +5,26 @@ from __future__ import annotations
 import os
 import re
 import signal
-import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import joblib
 import pandas as pd
 import torch
-from tqdm import tqdm
 
 from edgequad_lib.cohorts.audit import audit
-from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.errors import FitError, InputError, some
-from edgequad_lib.evaluation.task import task_from
 from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY, Job
 from edgequad_lib.experiments.planning import Plan, make_plan
+from edgequad_lib.experiments.progress import Progress
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.settings import (
     RUNNING,
@@ -39,6 +37,7 @@ from edgequad_lib.experiments.settings import (
 )
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import score_table, write_tables
+from edgequad_lib.experiments.workers import run_on_workers
 from edgequad_lib.files import runs_folder
 from edgequad_lib.memory import memory_limit, out_of_memory, require_memory
 from edgequad_lib.options import Count, Positive, convert
@@ -48,8 +47,6 @@ from edgequad_lib.training.hardware import check_device, find_device
 _WORTH_WORKERS = 20
 #: The tables are rewritten during a run, but take no more than this share of its time.
 _TABLE_SHARE = 0.01
-#: A log file gets a line about the current epoch after this long without any line.
-_QUIET_SECONDS = 15
 
 
 def run_grid(
@@ -150,16 +147,15 @@ def _start(
 ) -> Outcomes:
     """Return the jobs' outcomes as they come: from a scheduler, local workers or this process."""
     device, scheduler = settings.device, settings.scheduler
-    workers = _count_workers(settings.workers, plan, jobs, device) if jobs and not scheduler else 1
-    if not jobs or (not scheduler and workers == 1):
-        return _run_here(jobs, plan, store, device, progress)
-    from edgequad_lib.experiments import cluster  # importing Dask takes a second
+    if jobs and scheduler is not None:
+        if not find_spec("distributed"):
+            raise InputError('scheduler needs Dask. Install it with: pip install ".[dask]"')
+        from edgequad_lib.experiments.cluster import run_on_scheduler
 
-    if scheduler:
-        return cluster.run_on_scheduler(
-            jobs, plan.cohorts, device, progress, scheduler, settings.wait
-        )
-    return cluster.run_on_local_workers(jobs, plan.cohorts, device, progress, workers)
+        return run_on_scheduler(jobs, plan.cohorts, device, progress, scheduler, settings.wait)
+    if jobs and (count := _count_workers(settings.workers, plan, jobs, device)) > 1:
+        return run_on_workers(jobs, plan.cohorts, device, progress, count)
+    return _run_here(jobs, plan, store, device, progress)
 
 
 @contextmanager
@@ -244,88 +240,3 @@ def _status_table(plan: Plan, missing: Sequence[Job], out: Path) -> pd.DataFrame
     table = pd.DataFrame(rows, columns=["fit_id", *IDENTITY, "baseline", "done"])
     table.attrs["out"] = str(out)
     return table
-
-
-class Progress:
-    """Shows how far some jobs have got, on standard output.
-
-    A terminal or a notebook shows one progress bar. A log file gets a line for each fit instead.
-    """
-
-    def __init__(self, jobs: Iterable[Job], cohorts: Mapping[str, Cohort], shown: bool) -> None:
-        self.left = {job.fit_id: job.effort(cohorts[job.data]) for job in jobs}
-        self.n_jobs, self.total, self.shown = len(self.left), sum(self.left.values()), shown
-        self.started = self.last_line = time.monotonic()
-        self.time_left = ""
-        self.bar: tqdm | None = None
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Show the bar meanwhile, where the output can redraw a line."""
-        self.started = time.monotonic()
-        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-        if not (self.shown and self.left and (in_notebook or sys.stdout.isatty())):
-            yield
-            return
-        layout = "{n}/{total} fits |{bar:20}| {elapsed}{postfix}"
-        redraws = {"mininterval": 2 if in_notebook else 0.2, "miniters": 0}
-        with tqdm(total=self.n_jobs, file=sys.stdout, bar_format=layout, **redraws) as self.bar:
-            yield
-        self.bar = None
-
-    def say(self, text: str) -> None:
-        """Print, unless progress is switched off."""
-        self.last_line = time.monotonic()
-        if not self.shown:
-            return
-        try:
-            tqdm.write(text, sys.stdout)
-            sys.stdout.flush()
-        except BrokenPipeError:  # as after `| head`; the fits go on
-            self.shown = False
-
-    def epoch(self, job: Job, row: Mapping[str, float]) -> None:
-        """Show that a fit is alive."""
-        if self.bar is not None:
-            self._draw(0, f"{job.labels['model']} is in epoch {row['epoch']}")
-        elif time.monotonic() - self.last_line > _QUIET_SECONDS:
-            loss = row.get("validation_loss", row.get("validation_ood_loss"))
-            self.say(
-                f"      {job}: epoch {row['epoch']}, "
-                f"loss {row['train_loss']:.3f} (training), {loss:.3f} (validation)"
-            )
-
-    def finished(self, job: Job, outcome: Outcome) -> None:
-        """Show how a fit ended."""
-        del self.left[job.fit_id]
-        remaining, elapsed = sum(self.left.values()), time.monotonic() - self.started
-        seconds_left = remaining * elapsed / (self.total - remaining)
-        self.time_left = f"about {_duration(seconds_left)} left" if self.left else ""
-        if self.bar is not None:
-            self._draw(1)
-        if self.bar is None or outcome.cause:
-            result = "; ".join(filter(None, [_result(outcome), self.time_left]))
-            self.say(f"[{self.n_jobs - len(self.left)}/{self.n_jobs}] {job}: {result}")
-
-    def _draw(self, n_finished: int, activity: str = "") -> None:
-        assert self.bar is not None
-        self.bar.set_postfix_str(", ".join(filter(None, [self.time_left, activity])), refresh=False)
-        self.bar.update(n_finished)
-
-
-def _result(outcome: Outcome) -> str:
-    if outcome.cause:
-        return f"FAILED, {outcome.cause}"
-    if "scores" not in outcome.record:
-        return f"done in {_duration(outcome.record['seconds'])}"
-    headline = task_from(outcome.record).headline
-    value = next(row[headline] for row in outcome.record["scores"] if row["part"] == "test")
-    shown = "undefined" if value is None else f"{value:.3f}"
-    return f"test {headline.upper()} {shown} in {_duration(outcome.record['seconds'])}"
-
-
-def _duration(seconds: float) -> str:
-    """Write a time as people say it."""
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
