@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -300,13 +300,18 @@ def _category(
     level: dict[str, str | None] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], len(cell), cell.swapcase())):
         named = names.get(value_key(cell), cell)
-        key = named.casefold().rstrip(".")
+        key = value_key(named).rstrip(".")
         named = _SEXES.get(key, named) if role == "sex" else named
         level[cell] = None if value_key(cell) in codes else usual.setdefault(key, named)
     values = [cell and level[without_decimals(cell.replace("−", "-"))] for cell in cells]
     renamed = {value_key(cell): new for cell, new in level.items() if new and new != cell}
     how = ColumnType("category", sorted(set(filter(None, values))), names | renamed, codes)
-    if not rule and len(how.levels) <= 100 and (slips := near_misses(how.levels)):
+    slips = near_misses(how.levels) if len(how.levels) <= 100 else []
+    if role == "sex":  # some rows have words, and others codes
+        slips += product(
+            sorted(set(how.levels) & set(_SEXES.values())), filter(is_number, how.levels)
+        )
+    if slips and not rule:
         first, second = slips[0]
         doubt = (
             f"has both {first!r} and {second!r}. If they are one, correct the table or set "

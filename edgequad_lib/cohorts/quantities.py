@@ -115,7 +115,7 @@ def missing_codes(values: np.ndarray) -> tuple[list[float], list[float]]:
     for value, distance in zip(distinct[beyond > 0].tolist(), beyond[beyond > 0], strict=True):
         if distance > max(high - low, 2) and (abs(value) >= 9 or value < 0 or varied):
             clear.append(value)
-        elif varied and (value < 0 <= low or ((values == value).sum() > 1 and abs(value) > 9)):
+        elif varied and (value < 0 <= low or (values == value).sum() > 1 or distance == high - low):
             possible.append(value)
     negative = distinct[distinct < 0].tolist()
     if negative[-2:] == [-2, -1]:  # a scale that runs through zero

@@ -40,7 +40,7 @@ _FALSE_ALARM = 0.005
 #: Rows that share a value must also be this many standard deviations more alike than others.
 _LEAST_EXCESS = 0.5
 _MOST_PAIRS = 300
-_LARGEST_FAMILY = 10
+_USUAL_FAMILY, _LARGEST_FAMILY = 4, 10
 _FEWEST_PERSONS = 6
 _PERSON_OR_FAMILY = re.compile(
     r"((src|orig|original)?(sub|subj|subject|participant|person|patient|individual|pt|r|gu|f)"
@@ -235,8 +235,8 @@ class _Search:
         tests = []
         for cell in (np.zeros_like(self.group), self.cells[-1]):
             triples = np.array(list(islice(self._triples(values, cell), _MOST_PAIRS)))
-            if not len(triples):
-                continue
+            if not len(triples):  # nothing tells its values from sites and classes
+                return 0.0, 0.0
             first, partner, stand_in = (vectors[rows] for rows in triples.T)
             tied = prints.similarity(np.einsum("ij,ij->i", first, partner))
             untied = prints.similarity(np.einsum("ij,ij->i", first, stand_in))
@@ -244,7 +244,7 @@ class _Search:
             tests.append((excess, excess * np.sqrt(len(triples) / 2)))
             if excess <= _LEAST_EXCESS:
                 break
-        return min(tests, default=(0.0, 0.0))
+        return min(tests)
 
     def _triples(self, values: pd.Series, cell: np.ndarray) -> Iterator[tuple[int, int, int]]:
         """Yield two rows that share a value but no group, and a stand-in for the second.
@@ -285,12 +285,41 @@ def _telling_names(cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
 
 
 def _candidates(cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
-    """Yield every column, and the ids less their first or last parts, as P01 is of P01b."""
+    """Yield all that could name persons or families, in the columns and within the ids."""
+    ids, sites = cohort.subjects.index, pd.factorize(cohort.subjects["site"])[0]
+    row_of = {value_key(subject): row for row, subject in enumerate(ids)}
     for name, values in _columns(cohort):
         yield f"the column {name}", values
-    parts = [tokens(subject) for subject in cohort.subjects.index]
-    for kept in (slice(-1), slice(-2), slice(1, None), slice(2, None)):
+        if sites.any() and values.nunique() >= _FEWEST_PERSONS:
+            codes = pd.Series(pd.factorize(values, sort=True)[0], ids).where(values.notna())
+            each_counts_anew = (codes.groupby(sites).min() == 0).all()
+            if each_counts_anew and _are_few(within := sites * len(ids) + codes):
+                yield f"the column {name} within sites", within
+        if not pd.api.types.is_float_dtype(values) or (values.dropna() % 1 == 0).all():
+            yield f"the ids in the column {name}", _pointing(values, row_of)
+    parts = [tokens(subject) for subject in ids]
+    ends = [slice(count) for count in (1, 2, 3, -1, -2)] + [slice(1, None), slice(2, None)]
+    for kept in ends:  # P01 of P01b, or of pre_P01
         yield _IDS, pd.Series(["_".join(words[kept]) or None for words in parts])
+    for length in (1, 2):  # 104 of 10402; but ids that simply count up would form tens
+        if _are_few(stems := pd.Series(ids.str[:-length])):
+            yield _IDS, stems
+
+
+def _are_few(values: pd.Series) -> bool:
+    return bool(values.value_counts().median() <= _USUAL_FAMILY)
+
+
+def _pointing(values: pd.Series, row_of: dict[str, int]) -> pd.Series:
+    """Number the sets of rows that name each other by their ids, as a column of co-twins does."""
+    keys = {value: value_key(value) for value in values.dropna().unique()}
+    rows = {value: row_of[key] for value, key in keys.items() if key in row_of}
+    numbers = pd.Series(np.nan, range(len(values)))
+    if len(rows) > max(0.8 * len(keys), values.count() / 4):
+        pairs = [[row, rows[value]] for row, value in enumerate(values) if value in rows]
+        for number, tied in enumerate(connected(pairs)):
+            numbers[tied] = number
+    return numbers
 
 
 def _columns(cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
@@ -302,6 +331,8 @@ def _columns(cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
 
 def _repeats(values: pd.Series) -> Rows:
     """Return the rows of each repeated value, but for a filler such as the 0 of "no family"."""
+    if not values.count():
+        return []
     largest = max(_LARGEST_FAMILY, 5 * values.value_counts().median())
     return [rows for rows in _rows_by_value(values) if len(rows) <= largest]
 

@@ -65,6 +65,7 @@ def test_a_comma_that_could_be_either_is_asked_about():
         ([*range(40), -1, -1], [], [-1]),
         ([*range(20, 61), 99, 99], [], [99]),
         ([*SCALE, 250], [], [250]),
+        ([1, 2, 3, 4, 5] * 4 + [9], [], [9]),
         (range(60, 100), [], []),
         (range(1, 10), [], []),
         (range(-9, 10), [], []),
@@ -108,6 +109,11 @@ def test_a_sidecar_names_levels_marks_missing_codes_and_gives_the_unit():
     )
     assert np.isnan(read([*SCALE, 11], sidecar={"Levels": {"11": "refused"}})[0][-1])
     assert list(read("18|30", role="age", sidecar={"Units": "month"})[0]) == [1.5, 2.5]
+
+
+def test_one_level_in_two_codings_is_merged_or_asked_about():
+    assert list(read("1|01|1.0|2", role="site")[0]) == list("1112")
+    assert "both 'female' and '1'" in read("1|2|M|F", role="sex")[1].doubt
 
 
 def test_slips_are_told_from_different_words():

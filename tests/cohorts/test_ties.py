@@ -45,12 +45,30 @@ def test_a_filler_for_no_family_ties_nobody():
     assert partition(cohort.groups) == partition(family)
 
 
-@pytest.mark.parametrize("form", ["P{:02}_v{}", "sub-{}_ses-{}", "{1}-P{0}", "k{}.{}", "P{}{}x"])
-def test_ids_that_differ_by_a_visit(form):
+@pytest.mark.parametrize(
+    ("form", "visits"),
+    [
+        ("P{:02}_v{}", "12"),
+        ("sub-{}_ses-{}", ["pre", "post"]),
+        ("{1}-P{0}", ["before", "after"]),
+        ("k{}.{}", "12"),
+        ("P{}{}", ["", "b"]),
+        ("1{:02}0{}", "12"),
+    ],
+)
+def test_ids_that_differ_by_a_visit(form, visits):
     scans, person = People(1).families([2] * 40, DISTANT)
-    visit = "ab" if form == "P{}{}x" else "12"
-    ids = [form.format(one + 1, visit[row % 2]) for row, one in enumerate(person)]
+    ids = [form.format(one + 1, visits[row % 2]) for row, one in enumerate(person)]
     assert partition(cohort_of(scans, person % 2, ids).groups) == partition(person)
+
+
+def test_families_that_each_site_numbers_anew_and_twins_who_name_each_other():
+    scans, family = People().families([2] * 40, DISTANT)
+    for columns in (
+        {"hh": family % 10, "site": family // 10},
+        {"other": [f"S{row ^ 1:03}" for row in range(80)]},
+    ):
+        assert partition(cohort_of(scans, family % 2, columns=columns).groups) == partition(family)
 
 
 @pytest.mark.parametrize("sizes", [[2] * 30, [1, 2, 3, 4] * 8, [12] * 8, [2] + [1] * 60])
