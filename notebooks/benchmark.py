@@ -40,9 +40,10 @@ device = None  # auto (default), cpu or cuda
 # %%
 import yaml
 
-from edgequad_lib.experiments.settings import RUNNING, collect
+import edgequad_lib as eq
+from edgequad_lib import notebook
 
-settings = collect(globals(), ["config", *RUNNING])
+settings = notebook.collect(globals(), ["config", "out", "workers", "scheduler", "wait", "device"])
 EXAMPLE = """
 dataset: simulated
 data_options: {n_subjects: 400, n_sites: 3, n_volumes: 80}
@@ -61,12 +62,9 @@ grids:
 # own: `confounds`, which sees no brain data, and logistic regression in the {term}`tangent space`.
 
 # %%
-import edgequad_lib as eq
-from edgequad_lib.files import runs_folder, shown
-
 if "config" not in settings:
     settings["config"] = yaml.safe_load(EXAMPLE)
-    settings.setdefault("out", runs_folder() / "benchmark")
+    settings.setdefault("out", notebook.runs_folder() / "benchmark")
 planned = eq.benchmark(**settings, dry_run=True, progress=False)
 planned.groupby(["dataset", "atlas", "model"])["done"].agg(fits="size", done="sum")
 
@@ -75,12 +73,10 @@ planned.groupby(["dataset", "atlas", "model"])["done"].agg(fits="size", done="su
 # stopped. The report then reads the stored fits, and we look at its parts one by one.
 
 # %% tags=["remove-stdout"]
-from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.report import Report
 
 scores = eq.benchmark(**settings, progress="fits")
-run = Run(scores.attrs["out"])
-report = Report.of(run)
+report = Report.of(scores.attrs["out"])
 report.show("scores")
 
 # %% [markdown]
@@ -110,31 +106,26 @@ report.show("scores")
 #
 # The second term does not shrink with $J$: more splits cannot make up for few subjects. The data
 # cannot tell us $\rho$. {cite:t}`nadeau2003` propose the share of the subjects that is tested, which
-# makes the second term $n_\text{test} / n_\text{train}$. Here is their test for the first two
-# configurations of the grid, checked against the library's.
+# makes the second term $n_\text{test} / n_\text{train}$. Here is their test for the example's
+# `ridge` against `logistic`, both on tangent input, checked against the report's.
 
 # %%
 import numpy as np
 from scipy import stats
 
-from edgequad_lib.reports.comparisons import paired, units_of
-from edgequad_lib.reports.configurations import studies
+if config is None:
+    tested = scores.query("part == 'test' and connectivity == 'tangent'")
+    aucs = tested.pivot(index="seed", columns="model", values="auc")
+    d = aucs["ridge"] - aucs["logistic"]  # one value for each split
+    sizes = report.run.fits.iloc[0]
+    error = d.std() * np.sqrt(1 / len(d) + sizes["n_test"] / sizes["n_train"])
+    low, high = stats.t.interval(0.95, len(d) - 1, d.mean(), error)
+    p = 2 * stats.t.sf(abs(d.mean()) / error, len(d) - 1)
+    print(f"AUC points: {100 * d.mean():+.1f} ({100 * low:+.1f} to {100 * high:+.1f}), p = {p:.2g}")
 
-study = next(studies(run))  # the fits of the first dataset and protocol
-score = study.task.headline  # auc, or mae in a regression
-groups = [rows for _, rows in study.fits.groupby("name", sort=False)]
-first, second = groups[0], groups[min(1, len(groups) - 1)]
-both = first.merge(second, on=["seed", "fold", "split"], suffixes=("", "_2"))
-both = both.assign(d=both[score] - both[f"{score}_2"]).dropna(subset="d")
-d = both.groupby(units_of(both))["d"].mean()  # one value for each split, or site
-
-if d.std() > 1e-9:
-    n_train = both[["n_train", "n_train_2"]].min(axis=1).sum()
-    error = d.std() * np.sqrt(1 / len(d) + both["n"].sum() / n_train)
-    estimate = paired(first, second, score)
-    assert np.isclose(estimate.p, 2 * stats.t.sf(abs(d.mean()) / error, len(d) - 1))
-    print(f"{first['name'].iloc[0]}  minus  {second['name'].iloc[0]}")
-    print(f"{study.metric.name}: {study.metric.gap(estimate)}, p = {estimate.p:.2g}")
+    verdicts = report.comparisons.query("family == 'baseline' and metric == 'auc'")
+    (reported,) = verdicts.query("first == 'ridge, tangent'")[["low", "high", "p"]].to_numpy()
+    assert np.allclose([low, high, p], reported)
 
 # %% [markdown]
 # The brackets hold the 95% {term}`confidence interval`. If it includes zero, the data allow either
@@ -186,11 +177,10 @@ report.show("shuffled")
 
 # %% tags=["remove-cell"]
 if config is None:  # the example shows both tools at work
-    from edgequad_lib.reports.comparisons import control_table
-
-    control = control_table(run).iloc[0]
-    assert 0.3 < control["low"] < 0.5 < control["high"] < 0.7
-    verdicts = report.comparisons.query("family == 'baseline' and metric == 'auc'")
+    control = scores.query("part == 'test' and options == 'shuffle_labels=true'")["auc"]
+    error = control.std() * np.sqrt(1 / len(control) + sizes["n_test"] / sizes["n_train"])
+    low, high = stats.t.interval(0.95, len(control) - 1, control.mean(), error)
+    assert 0.3 < low < 0.5 < high < 0.7
     assert {"lower", "no detectable difference"} <= set(verdicts["resampled_verdict"])
 
 # %% [markdown]
@@ -203,7 +193,7 @@ if config is None:  # the example shows both tools at work
 # %%
 import textwrap
 
-print(f"The report is {shown(report.write())}")
+print(f"The report is {notebook.shown(report.write())}")
 for paragraphs in report.findings.values():
     print("", *(textwrap.fill(text, 80) for text in paragraphs), sep="\n\n")
 

@@ -76,9 +76,10 @@ external_settings = None  # how to read it, as a dictionary of participants, cla
 # its patients are made to move more and to come from some sites more than others, as real ones do.
 
 # %%
-from edgequad_lib.experiments.settings import DATA, SETTINGS, collect
+import edgequad_lib as eq
+from edgequad_lib import notebook
 
-settings = collect(globals(), [*SETTINGS, "external", "external_settings"])
+settings = notebook.collect(globals(), [*notebook.SETTINGS, "external", "external_settings"])
 external, external_settings = settings.pop("external", None), settings.pop("external_settings", {})
 if "splits" not in settings:
     settings.setdefault("protocol", "kfold")
@@ -93,16 +94,14 @@ settings
 # %% [markdown]
 # ## Who is in?
 #
-# The *audit* says what was understood of the cohort, who was excluded and why, and what could
-# mislead. Read its warnings before you read any score: each names a way for a model to do well
-# without learning anything about the brain.
+# A *dry run* checks the settings without fitting anything, and prints the *audit*. That says what
+# was understood of the cohort, who was excluded and why, and what could mislead. Read its warnings
+# before you read any score: each names a way for a model to do well without learning anything
+# about the brain.
 
 # %%
-import edgequad_lib as eq
-from edgequad_lib.cohorts.audit import audit
-
-cohort = eq.load_cohort(**{key: settings.pop(key) for key in DATA if key in settings})
-print(audit(cohort))
+cohort = notebook.take_cohort(settings)
+planned = eq.benchmark(dataset=cohort, dry_run=True, **settings)
 
 # %% [markdown]
 # ## Fitting
@@ -119,19 +118,17 @@ print(audit(cohort))
 # - the model with those covariates beside the edges, if it is one that can take them.
 
 # %% tags=["remove-stdout"]
-from edgequad_lib.options import parse_options
-from edgequad_lib.training.covariates import available
-
 if model == "ridge" and tune is None and len(cohort.classes) <= 2:
     settings.setdefault("permutations", 1000)  # ridge fits them all at once
 grids = [{}]
-has_covariates = covariates or available(cohort.subjects_without_outcome)
+usual = cohort.subjects_without_outcome.filter(["age", "sex", "motion", "site"])
+has_covariates = covariates or (usual.nunique() > 1).any()
 if has_covariates and model in ("ridge", "logistic", "svm"):
-    both = parse_options(options) | {"with_covariates": True}
+    both = notebook.parse_options(options) | {"with_covariates": True}
     grids.append({"options": both, "permutations": 0, "train_sizes": "none"})
 
 job = {"dataset": cohort, "grids": grids, **settings}
-job.setdefault("out", eq.benchmark(job, dry_run=True, progress=False).attrs["out"] + "-study")
+job.setdefault("out", planned.attrs["out"] + "-study")
 scores = eq.benchmark(job, progress="fits")
 
 # %% [markdown]
@@ -172,9 +169,7 @@ report.show("exclusions", "subjects")
 # own table also has accuracy, sensitivity and specificity.
 
 # %%
-from edgequad_lib.reports.summary import summary_table
-
-summary_table(report.run).filter(regex="^(AUC|MAE|r$|R²|within-site|did not learn)")
+notebook.summary(scores).filter(regex="^(AUC|MAE|r$|R²|within-site|did not learn)")
 
 # %%
 report.show("roc", "predicted")
@@ -258,18 +253,15 @@ report.show("edges", "brain")
 # an easier test than a real one.
 
 # %%
-from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.files import write_files
-from edgequad_lib.spreadsheets import to_csv
-
 if dataset == "simulated" and external is None:
-    new_subjects = parse_options(data_options) | {"n_subjects": 100, "seed": 2024}
+    new_subjects = notebook.parse_options(data_options) | {"n_subjects": 100, "seed": 2024}
     external, external_settings = "simulated", {"data_options": new_subjects}
 
 if external is None:
     print("No other cohort was given.")
 else:
-    fitted = eq.load_model(report.run.out, **scores.iloc[0][list(CONFIGURATION)])
+    configuration = scores.iloc[0].loc["dataset":"protocol"]  # of the model itself
+    fitted = eq.load_model(report.run.out, **configuration)
     loading = dict(external_settings)
     checks = {name: loading.pop(name) for name in ("same_sites", "check_order") if name in loading}
     if external == "simulated":  # the same scanners, and other people under the same ids
@@ -277,11 +269,11 @@ else:
     others = fitted.load(external, **loading)
     predictions = fitted.predict(others, **checks)
     folder = report.run.out / "external"
-    write_files(folder, {"predictions.csv": to_csv(predictions), "scores.csv": None})
+    notebook.save_tables(folder, {"predictions.csv": predictions, "scores.csv": None})
     print(f"{others.name}: predicted {len(others)} subjects.")
     if "in_training" in predictions:  # it is there only if the subjects have labels
         scored = fitted.score(predictions, others.groups)
-        write_files(folder, {"scores.csv": to_csv(scored)})
+        notebook.save_tables(folder, {"scores.csv": scored})
         print(f"In training, and so left out: {predictions['in_training'].sum()}.")
         print(fitted.looked_for(match_ids=external != "simulated"))
         print(scored.round(2).to_string(index=False, na_rep="–"))
@@ -297,9 +289,7 @@ else:
 # section. Add how the scans were acquired and preprocessed, which the library cannot know.
 
 # %%
-from edgequad_lib.files import shown
-
-say([f"The report is {shown(page)}", *report.methods])
+say([f"The report is {notebook.shown(page)}", *report.methods])
 
 # %% [markdown]
 # ## Summary

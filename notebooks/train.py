@@ -76,9 +76,10 @@ out = None  # where results go; under runs/ by default
 # is only a demonstration, so it gets two splits instead of the usual five.
 
 # %%
-from edgequad_lib.experiments.settings import DATA, SETTINGS, collect
+import edgequad_lib as eq
+from edgequad_lib import notebook
 
-settings = collect(globals(), SETTINGS)
+settings = notebook.collect(globals(), notebook.SETTINGS)
 if dataset == "simulated" and protocol == "random" and splits is None:
     settings.setdefault("seeds", [42, 1042])
 settings
@@ -91,14 +92,11 @@ settings
 # mislead. Read its warnings before you read any score.
 
 # %%
-import edgequad_lib as eq
-from edgequad_lib.reports import figures
-
-cohort = eq.load_cohort(**{key: settings.pop(key) for key in DATA if key in settings})
+cohort = notebook.take_cohort(settings)
 planned = eq.benchmark(dataset=cohort, dry_run=True, **settings)
 
 # %%
-figures.cohort_figure(cohort)
+notebook.cohort_figure(cohort)
 
 # %% [markdown]
 # ```{caption} train-cohort
@@ -133,11 +131,7 @@ figures.cohort_figure(cohort)
 # what is missing.
 
 # %% tags=["remove-stdout"]
-from edgequad_lib.experiments.runs import Run
-
 scores = eq.train(cohort, progress="fits", **settings)
-run = Run(scores.attrs["out"]).beside(scores["fit_id"])  # these fits and their baselines
-fit_ids = list(scores["fit_id"].unique())
 
 # %% [markdown]
 # ## How did the training go?
@@ -145,7 +139,7 @@ fit_ids = list(scores["fit_id"].unique())
 # Only networks have epochs, so for another model this cell draws nothing.
 
 # %%
-figures.learning_curves(run, fit_ids)
+notebook.fits_figure(scores, "epochs")
 
 # %% [markdown]
 # ```{caption} train-epochs
@@ -165,8 +159,7 @@ figures.learning_curves(run, fit_ids)
 # chance that a random patient gets a higher probability than a random control.
 
 # %%
-draw = figures.predicted_against_observed if cohort.target_column else figures.roc_curves
-draw(run, fit_ids)
+notebook.fits_figure(scores, "predictions")
 
 # %% [markdown]
 # ```{caption} train-roc
@@ -179,7 +172,7 @@ draw(run, fit_ids)
 # enough. The *confusion matrix* fixes the threshold: each subject goes to their most probable class.
 
 # %%
-None if cohort.target_column else figures.confusion(run, fit_ids)
+notebook.fits_figure(scores, "confusion")
 
 # %% [markdown]
 # ```{caption} train-confusion
@@ -199,10 +192,9 @@ None if cohort.target_column else figures.confusion(run, fit_ids)
 # %%
 import textwrap
 
-from edgequad_lib.reports import summary
-
-print(textwrap.fill(summary.caption(run), 80))
-summary.summary_table(run).T
+summary = notebook.summary(scores)
+print(textwrap.fill(summary.attrs["caption"], 80))
+summary.T
 
 # %% [markdown]
 # The interval says how far a model's mean could move with other subjects. Two models can differ
@@ -213,16 +205,17 @@ summary.summary_table(run).T
 # draws the test score against the number of training subjects.
 
 # %%
-figures.learning_curve_chart(run)
+notebook.fits_figure(scores, "learning_curve")
 
 # %% [markdown]
 # ## Where the results went
 
 # %%
-from edgequad_lib.files import shown
+from pathlib import Path
 
-print(f"In {shown(run.out)}:")
-print(*sorted(path.name for path in run.out.glob("[!.]*")), sep=", ")
+folder = Path(scores.attrs["out"])
+print(f"In {notebook.shown(folder)}:")
+print(*sorted(path.name for path in folder.glob("[!.]*")), sep=", ")
 
 # %% [markdown]
 # `scores.csv` has a row for each fit and part, and `predictions.csv` one for each fit and subject.

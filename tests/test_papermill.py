@@ -1,4 +1,6 @@
+import ast
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +9,7 @@ import pandas as pd
 import papermill
 import pytest
 
+from edgequad_lib import notebook as helpers
 from edgequad_lib.experiments.settings import RUNNING, SETTINGS
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -29,6 +32,41 @@ def run(notebook, folder, *arguments):
 )
 def test_every_setting_is_a_parameter(notebook, names):
     assert set(papermill.inspect_notebook(NOTEBOOKS / f"{notebook}.ipynb")) == set(names)
+
+
+def public_names():
+    """Return the dotted names that the reference lists."""
+    text = (NOTEBOOKS.parent / "book/reference/api.md").read_text()
+    names = set()
+    for name, members in re.findall(r"^\.\. \w+:: ([\w.]+).*\n((?: +\S.*\n)*)", text, re.MULTILINE):
+        names |= {name, *(f"{name}.{member}" for member in re.findall(r"\w+", members))}
+    return names
+
+
+def names_used(source):
+    """Return the library's names that some code imports, or reads from a module of it."""
+    nodes, modules, used = list(ast.walk(ast.parse(source))), {}, set()
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            modules |= {one.asname or one.name: prefix + one.name for one in node.names}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in modules:
+            used.add(f"{modules[node.value.id]}.{node.attr}")
+    return {name for name in used | set(modules.values()) if name.startswith("edgequad_lib.")}
+
+
+@pytest.mark.parametrize("job", ["train", "study", "benchmark"])
+def test_a_job_uses_public_names_only(job):
+    used = names_used((NOTEBOOKS / f"{job}.py").read_text())
+    assert "edgequad_lib.benchmark" in used
+    assert used - public_names() == set()
+
+
+def test_the_reference_lists_the_jobs_helpers_and_no_private_name():
+    assert {f"edgequad_lib.notebook.{name}" for name in helpers.__all__} <= public_names()
+    private = "from edgequad_lib import notebook, files\nnotebook.DATA"
+    assert len(names_used(private) - public_names()) == 2
 
 
 def test_the_job_runs_with_its_output_redirected(tmp_path):
