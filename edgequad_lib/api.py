@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,14 @@ from edgequad_lib.experiments.grid import run_grid
 from edgequad_lib.experiments.settings import (
     SETTINGS,
     Location,
-    Settings,
     Verbosity,
     as_typed,
-    check_names,
-    is_unset,
+    overridden,
     read_config,
 )
 from edgequad_lib.files import runs_folder
 
-_Keywords = ParamSpec("_Keywords")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def connectivity(
@@ -61,22 +59,22 @@ def connectivity(
     return cohort.matrices(kind, fit_on=fit_on)
 
 
-def _takes(
-    settings: Callable[_Keywords, Settings],
-) -> Callable[[Callable[..., pd.DataFrame]], Callable[_Keywords, pd.DataFrame]]:
-    """Show the fields of ``Settings`` as a function's keywords, to mypy, editors and ``help``."""
+def _shows_settings(function: _Function) -> _Function:
+    """List each setting as a function's keyword, for ``help``, Jupyter and the reference."""
+    signature = inspect.signature(function)
+    dataset, progress, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+        for name in SETTINGS
+        if name != dataset.name
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[dataset, *keywords, progress])
+    entries = "".join(f"{name}\n    {meaning}\n" for name, meaning in SETTINGS.items())
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("**settings\n", entries)
+    return function
 
-    def decorate(function: Any) -> Any:
-        signature = inspect.signature(settings)
-        function.__signature__ = signature.replace(return_annotation=pd.DataFrame)
-        entries = "".join(f"{name}\n    {meaning}\n" for name, meaning in SETTINGS.items())
-        function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("**settings\n", entries)
-        return function
 
-    return decorate
-
-
-@_takes(Settings)
+@_shows_settings
 def train(
     dataset: Location | Cohort = "simulated", *, progress: Verbosity = True, **settings: Any
 ) -> pd.DataFrame:
@@ -85,7 +83,7 @@ def train(
     The settings are those of ``edgequad train``. In Python, ``dataset`` may also be a loaded
     cohort, and ``protocol`` a scikit-learn splitter. ``model`` may be a torch module or its class,
     a scikit-learn estimator, or ``{"name": any of these}``. Whatever is written ``a=1,b=2`` may be
-    a dictionary.
+    a dictionary. None asks for a setting's default.
 
     Parameters
     ----------
@@ -145,7 +143,7 @@ def benchmark(
         counts as done, and is not fitted again.
     progress : bool or "fits"
     **settings
-        Take the place of the top-level settings in ``config``.
+        Take the place of the same settings in ``config``, within its ``grids`` too.
 
     Returns
     -------
@@ -164,12 +162,10 @@ def benchmark(
     2      partial  logistic  False
     3      partial       svm  False
     """
-    check_names(settings)
     if config is None or isinstance(config, Mapping):
         merged = dict(config or {})
     else:
         path = Path(as_typed(config))
         name = path.resolve().parent.name if path.stem == "config" else path.stem
         merged = {"out": runs_folder() / name} | read_config(path)
-    merged |= {name: value for name, value in settings.items() if not is_unset(value)}
-    return run_grid(merged, dry_run=dry_run, skip=skip, progress=progress)
+    return run_grid(overridden(merged, settings), dry_run=dry_run, skip=skip, progress=progress)

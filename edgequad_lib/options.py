@@ -1,28 +1,36 @@
-"""Options as people type them (``rank=8,dropout=0.1``), checked against a signature."""
+"""Options as people type them (``rank=8,dropout=0.1``), checked by pydantic against annotations."""
 
+import ast
 import inspect
 import math
 import re
-import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from edgequad_lib.errors import InputError, choose
+from edgequad_lib.errors import InputError, choose, unknown
 
 
-class Range(NamedTuple):
+@dataclass(frozen=True)
+class Range:
     """Inclusive limits of a number, for use in ``Annotated``."""
 
     low: float
     high: float = math.inf
 
-    def __str__(self) -> str:
+    def __get_pydantic_core_schema__(self, kind: Any, handler: Any) -> Any:
+        return handler(Annotated[kind, AfterValidator(self._check)])
+
+    def _check(self, number: float) -> float:
+        if self.low <= number <= self.high:
+            return number
         if self.high == math.inf:
-            return f"at least {self.low:g}"
-        return f"from {self.low:g} to {self.high:g}"
+            raise ValueError(f"at least {self.low:g}")
+        raise ValueError(f"from {self.low:g} to {self.high:g}")
 
 
 Count = Annotated[int, Range(1)]
@@ -32,8 +40,34 @@ Positive = Annotated[float, Range(1e-12)]
 Rate = Annotated[float, Range(0, 0.99)]
 Fraction = Annotated[float, Range(0, 1)]
 
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+#: What a value should have been, by the first word of the type of pydantic's error.
+_WANTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "string": "one name or path",
+}
+
+
+class Checked(BaseModel):
+    """Frozen settings. Each value may be typed as text, and a wrong one is an ``InputError``."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**convert_options(given, self.kinds(), "setting"))
+
+    @classmethod
+    def kinds(cls) -> dict[str, Any]:
+        """Return each field's annotation."""
+        return inspect.get_annotations(cls)
+
+    @classmethod
+    def meanings(cls) -> dict[str, str]:
+        """Return the description of each field that has one. Those are the user's settings."""
+        return {name: one.description for name, one in cls.model_fields.items() if one.description}
 
 
 def parse_options(value: object, what: str = "options") -> dict[str, Any]:
@@ -57,10 +91,7 @@ def parse_options(value: object, what: str = "options") -> dict[str, Any]:
 
 def format_options(options: Mapping[str, object]) -> str:
     """Write options in the form that ``parse_options`` reads, sorted by name."""
-    return ",".join(
-        f"{name}={str(value).lower() if isinstance(value, bool | None) else value}"
-        for name, value in sorted(options.items())
-    )
+    return ",".join(f"{name}={_as_text(value)}" for name, value in sorted(options.items()))
 
 
 def option_parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
@@ -75,7 +106,12 @@ def option_parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter
 def option_defaults(target: Callable[..., Any]) -> dict[str, Any]:
     """Return the defaults of a function's options, as far as they are plain values."""
     defaults = {name: p.default for name, p in option_parameters(target).items()}
-    return {n: v for n, v in defaults.items() if type(v) in (bool, int, float, str, type(None))}
+    return {name: value for name, value in defaults.items() if is_plain(value)}
+
+
+def is_plain(value: object) -> bool:
+    """Tell whether a value is a number, a truth value, text or None."""
+    return type(value) in (bool, int, float, str, type(None))
 
 
 def check_options(
@@ -108,47 +144,54 @@ def options_for(target: Callable[..., Any], options: Mapping[str, Any]) -> dict[
 
 
 def convert(name: str, value: object, kind: Any) -> Any:
-    """Convert one value, perhaps typed as text, to the annotation ``kind``."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType) and len(arguments) == 2 and type(None) in arguments:
-        if value is None or str(value).lower() == "none":
-            return None
-        return convert(name, value, next(a for a in arguments if a is not type(None)))
-    if origin is Literal:
-        return choose(name, "none" if value is None else value, arguments)
-    limits = None
-    if origin is Annotated and isinstance(arguments[1], Range):
-        kind, limits = arguments[:2]
-    if kind is str:
-        return str(value)
-    guess = _guess(value)
-    if kind not in (bool, int, float):
-        return guess
-    try:
-        # As text, a truth value cannot pass for the number 1, nor 1.0 for a truth value.
-        as_text = kind is bool or str(guess) in ("True", "False")
-        return _validator(kind, limits).validate_python(str(value) if as_text else guess)
-    except ValidationError as error:
-        wanted = _WANTED[kind]
-        if error.errors()[0]["type"] in ("greater_than_equal", "less_than_equal"):
-            wanted = str(limits)
-        raise InputError(f"{name} must be {wanted}; got {value!r}.") from None
+    """Convert one value to the annotation ``kind``: what its text spells, or else the text itself.
+
+    >>> convert("depth", "1e1", Count), convert("depth", "none", Count | None)
+    (10, None)
+    >>> convert("name", "1e1", str), convert("sizes", "(8, 4)", Any)
+    ('1e1', (8, 4))
+    """
+    readings = [_spelled(value)]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        readings.append(_as_text(value))
+    for reading in readings:
+        try:
+            converted = _validator(kind).validate_python(reading)
+        except ValidationError as error:
+            failure = error
+            continue
+        if not (str(reading) in ("True", "False") and type(converted) in (int, float)):
+            return converted  # pydantic alone would take true for the number 1
+    raise _refusal(name, value, failure.errors()[0])
 
 
 @cache
-def _validator(kind: Any, limits: Range | None) -> TypeAdapter[Any]:
-    low, high = limits or (None, None)
-    within = Field(ge=low, le=None if high == math.inf else high)
-    return TypeAdapter(Annotated[kind, within], config={"allow_inf_nan": False})
+def _validator(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind, config={"allow_inf_nan": False, "arbitrary_types_allowed": True})
 
 
-def _guess(value: object) -> object:
-    """Read text as a number or a truth value where it is one."""
+def _refusal(name: str, value: object, error: Mapping[str, Any]) -> InputError:
+    """Put one of pydantic's errors into our words. A validator's own says what is wanted."""
+    context = error.get("ctx", {})
+    if isinstance(context.get("error"), InputError):
+        return context["error"]
+    if error["type"] == "literal_error":
+        return unknown(name, value, re.split(", | or ", context["expected"].replace("'", "")))
+    wanted = context.get("error") or _WANTED.get(error["type"].split("_")[0], "of another type")
+    return InputError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def _spelled(value: object) -> object:
+    """Read text as the number, truth value, None or tuple that it spells, if it does."""
+    if type(value) is list:  # YAML leaves a list's items as text too
+        return [_spelled(item) for item in value]
     if not isinstance(value, str):
         return value
-    for kind in (int, float):
-        try:
-            return kind(value)
-        except ValueError:
-            continue
-    return _TRUTH.get(value.lower(), value)
+    for read in [ast.literal_eval] if value.startswith("(") else [int, float]:
+        with suppress(ValueError, SyntaxError):
+            return read(value)
+    return None if value.lower() == "none" else _WORDS.get(value.lower(), value)
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool | None) else str(value)

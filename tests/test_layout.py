@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import jupytext
+import networkx
 import pytest
 import yaml
 
@@ -28,6 +29,7 @@ PARTS = [
     "analysis",
     "reports",
     "api",
+    "notebook",
     "cli",
 ]
 MODULES = sorted((ROOT / "edgequad_lib").rglob("*.py"))
@@ -54,6 +56,56 @@ def test_a_part_imports_only_from_those_above_it():
     assert upward == []
 
 
+def test_no_two_modules_import_each_other():
+    """Imports within functions and for type checkers count, and so do longer circles."""
+    files = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in MODULES}
+    imports = networkx.DiGraph()
+    for own, path in files.items():
+        for node in nodes(path):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [alias.name for alias in node.names]
+                if isinstance(node, ast.ImportFrom):
+                    assert not node.level, f"{path.name} has a relative import"
+                    names = [node.module, *(f"{node.module}.{name}" for name in names)]
+                imports.add_edges_from((own, name) for name in names if name in files)
+    assert len(imports) > 100
+    circles = [one for one in networkx.strongly_connected_components(imports) if len(one) > 1]
+    annotations_only = {"edgequad_lib.layers.fast", "edgequad_lib.layers.subgraphs"}
+    assert [one for one in circles if one != annotations_only] == []
+
+
+def test_no_code_knows_a_model_by_its_name():
+    names = set(MODELS) - {"mean"}  # which is also a statistic
+    compared = [
+        f"{path.name}, line {node.lineno}"
+        for path in MODULES
+        if part_of(path) != "reports"
+        for node in nodes(path)
+        for operand in operands(node)
+        if isinstance(operand, ast.Constant)
+        and (operand.value in names or (operand.value == "mean" and "model" in ast.unparse(node)))
+    ]
+    assert compared == []
+
+
+def operands(node):
+    """What a comparison compares, what a match matches, and what a table has several keys of."""
+    if isinstance(node, ast.Compare | ast.MatchValue):
+        return list(ast.walk(node))
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("isin", "eq", "ne"):
+        return [one for argument in node.args for one in ast.walk(argument)]
+    keys = [key for key in getattr(node, "keys", ()) if getattr(key, "value", "") in set(MODELS)]
+    is_registry = len(keys) > 5
+    return keys if len(keys) > 1 and not is_registry else []
+
+
+def test_the_commands_help_waits_for_no_large_library():
+    code = "import sys, edgequad_lib.cli; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "edgequad_lib.training.configuration" in loaded
+    assert not loaded & {"torch", "pandas", "sklearn"}
+
+
 def test_no_module_shares_a_name_with_another_or_with_an_export():
     names = Counter(path.stem for path in MODULES if path.stem != "__init__")
     assert [name for name in names if names[name] > 1] == []
@@ -75,8 +127,8 @@ def part_of(path):
 
 
 def test_nothing_above_training_asks_what_kind_of_model_it_has():
-    kinds = {"NETWORKS", "LINEAR", "is_network", "NetworkOptions", "LinearModel", "LogitsOnly"}
-    kinds |= {"NetworkLearner", "LinearLearner", "EstimatorLearner", "learner_type"}
+    kinds = {"NETWORKS", "LINEAR", "is_network", "LinearModel", "LogitsOnly"}
+    kinds |= {"NetworkLearner", "LinearLearner", "EstimatorLearner"}
     above, asked = PARTS[PARTS.index("training") + 1 :], []
     for path in (path for path in MODULES if part_of(path) in above):
         for node in nodes(path):
@@ -89,11 +141,12 @@ def test_nothing_above_training_asks_what_kind_of_model_it_has():
 
 
 def test_only_the_task_and_the_reports_name_a_metric():
-    metrics = {*Classification.metrics, *Regression.metrics} - {"r"}  # which is also a file's mode
+    metrics = {*Classification.metrics, *Regression.metrics}
+    metrics -= {"r", "precision"}  # which are also a file's mode, and an option
     named = [
         f"{path.name}, line {node.lineno}"
         for path in MODULES
-        if part_of(path) != "reports" and path.stem not in ("task", "metrics")
+        if part_of(path) != "reports" and path.stem not in ("task", "metrics", "configuration")
         for node in nodes(path)
         if isinstance(node, ast.Constant) and node.value in metrics
     ]

@@ -90,8 +90,9 @@ def open_fit(
 
     names = regions_of(predictor, cohort, view).index
     if not isinstance(predictor.checkpoint(checkpoint, view).model, kind):
+        name = predictor.configuration.model.name
         raise InputError(
-            f"This interprets {kind.__name__}, but the fit is of {predictor.setup.factory.name}. "
+            f"This interprets {kind.__name__}, but the fit is of {name}. "
             f"Choose a fit with model={kind.__name__.lower()}."
         )
     if not len(cohort):

@@ -219,6 +219,11 @@ class Measure:
     kind: str | UserMeasure
     shrinkage: float
 
+    @property
+    def shrinks_matrices(self) -> bool:
+        """Whether ``shrinkage`` applies, if the scans are matrices."""
+        return self.kind in ("partial", "tangent")
+
     def check(self, scans: Scans) -> None:
         """Refuse matrices where the measure needs time series."""
         if scans.series is None and (callable(self.kind) or self.kind == "ledoit-wolf"):

@@ -20,8 +20,8 @@ from edgequad_lib.evaluation.task import Task, task_of
 from edgequad_lib.experiments.jobs import Job, Permutations, Subsample
 from edgequad_lib.spreadsheets import to_csv
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs
-from edgequad_lib.training.loop import Diverged, Report
+from edgequad_lib.training.learners import Inputs, OnEpoch
+from edgequad_lib.training.loop import Diverged
 from edgequad_lib.training.patterns import pattern_files
 from edgequad_lib.training.predictor import Predictor
 
@@ -43,29 +43,31 @@ class Outcome:
 Outcomes = Generator[tuple[Job, Outcome], None, None]
 
 
-def run_job(job: Job, cohort: Cohort, device: str, report: Report | None = None) -> Outcome:
+def run_job(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None = None) -> Outcome:
     """Fit, and score each part once. A failure is returned, so that the other fits go on."""
     try:
-        with repeatable(job.split.seed, job.setup.fit_options.threads):
+        with repeatable(job.split.seed, job.configuration.threads):
             if isinstance(job.refit, Permutations):
                 return _permute(job, job.refit, cohort, device)
-            return _fit(job, cohort, device, report)
+            return _fit(job, cohort, device, on_epoch)
     except (Exception, SystemExit) as error:  # a user's model may call exit
         return Outcome(cause=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
 
 
-def _fit(job: Job, cohort: Cohort, device: str, report: Report | None) -> Outcome:
+def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Outcome:
     split, started, cpu_started = job.split, time.perf_counter(), time.process_time()
     log: list[dict[str, float]] = []
     _SHARED.clear()
 
     def record_epoch(row: dict[str, float]) -> None:
         log.append(row)
-        if report:
-            report(row)
+        if on_epoch:
+            on_epoch(row)
 
     task, (train, validation) = task_of(cohort), training_parts(job, cohort)
-    predictor = Predictor(job.setup, split.seed, device).fit(train, validation, record_epoch)
+    predictor = Predictor(job.configuration, split.seed, device).fit(
+        train, validation, record_epoch
+    )
     tests = {name: cohort.select(split.parts[name]) for name in split.tests}
     inputs = {name: predictor.inputs(part) for name, part in tests.items()}
     if job.shares_inputs and "test" in inputs:
@@ -99,11 +101,11 @@ def _fit(job: Job, cohort: Cohort, device: str, report: Report | None) -> Outcom
         "n_validation": len(list(validation.values())[-1]) if validation else 0,
         "n_test": sum(len(split.parts[name]) for name in split.tests),
         "simulated": cohort.simulated,
-        "options": job.setup.options,
-        "n_candidates": len(job.setup.candidates),
+        "options": job.configuration.all_options,
+        "n_candidates": len(job.configuration.candidates),
         **predictor.record(),
         "epochs": len(log),
-        "revisions": job.needs.revisions,
+        "revisions": job.revisions,
         "versions": _versions(),
         "seconds": round(time.perf_counter() - started, 2),
         "cpu_seconds": round(time.process_time() - cpu_started, 2),
@@ -127,7 +129,9 @@ def _permute(job: Job, refit: Permutations, cohort: Cohort, device: str) -> Outc
     if refit.parent in _SHARED:
         predictor, inputs = _SHARED.pop(refit.parent)
     else:
-        predictor = Predictor(job.setup, split.seed, device).fit(*training_parts(job, cohort))
+        predictor = Predictor(job.configuration, split.seed, device).fit(
+            *training_parts(job, cohort)
+        )
         inputs = predictor.inputs(cohort.select(tested))
     targets = refit.shuffle.targets(cohort, refit.numbers)
     outputs = predictor.refit_many(inputs, targets)
@@ -148,7 +152,7 @@ def training_parts(job: Job, cohort: Cohort) -> tuple[Cohort, dict[str, Cohort]]
 
     def part(ids: Sequence[str]) -> Cohort:
         subjects = cohort.select(ids)
-        if not job.setup.fit_options.shuffle_labels:
+        if not job.configuration.shuffle_labels:
             return subjects
         return task.with_targets(subjects, rng.permutation(task.targets(subjects)))
 

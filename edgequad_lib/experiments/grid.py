@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 import signal
 import threading
 import time
@@ -21,6 +19,7 @@ import torch
 
 from edgequad_lib.cohorts.audit import audit
 from edgequad_lib.errors import FitError, InputError, some
+from edgequad_lib.experiments.default_out import default_out
 from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY, Job
 from edgequad_lib.experiments.planning import Plan, make_plan
@@ -29,18 +28,16 @@ from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.settings import (
     RUNNING,
     Location,
-    Settings,
+    Running,
     Verbosity,
     as_typed,
     check_names,
-    is_unset,
+    chosen,
 )
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import score_table, write_tables
 from edgequad_lib.experiments.workers import run_on_workers
-from edgequad_lib.files import runs_folder
 from edgequad_lib.memory import memory_limit, out_of_memory, require_memory
-from edgequad_lib.options import Count, Positive, convert
 from edgequad_lib.training.hardware import check_device, find_device
 
 #: Less work than this, in seconds, is done before workers would have started.
@@ -58,13 +55,16 @@ def run_grid(
 ) -> pd.DataFrame:
     """Run what the settings ask for; see :func:`edgequad_lib.benchmark`."""
     check_names(config)
-    settings = _running_settings(config)
+    settings = Running(**chosen(config, RUNNING))
+    check_device(settings.device)
+    if settings.scheduler is None:
+        find_device(settings.device)
     logged = set() if skip is None else _logged_ids(Path(as_typed(skip)).expanduser())
     try:
         plan = make_plan(config)
     except MemoryError as error:
         raise out_of_memory(error) from error
-    store = Store(Path(settings.out or _default_out(plan)).expanduser())
+    store = Store(Path(settings.out or default_out(plan)).expanduser())
     store.check_ours()
     absent = {fit_id for fit_id in plan.jobs if not store.has(fit_id)}
     missing = [job for job in _unfinished(plan, logged) if job.fit_id in absent]
@@ -87,9 +87,10 @@ def run_grid(
     outcomes = _start(missing, plan, store, shown, settings)
     try:
         if outdated := store.list_jobs(plan.jobs.values(), audits, elsewhere):
-            shown.say(
-                f"Earlier fits of {some(outdated)} leave the tables, because their data, splits or "
-                "code have changed. They stay on disk."
+            warnings.warn(
+                f"Earlier fits of {some(outdated)} leave the tables of {store.out}, because their "
+                "data, splits or code have changed. They stay on disk.",
+                stacklevel=3,
             )
         with _sigterm_as_interrupt(), shown.running():
             failures = _store_outcomes(outcomes, store, shown)
@@ -111,21 +112,6 @@ def run_grid(
     return scores
 
 
-def _running_settings(config: Mapping[str, Any]) -> Settings:
-    """Check the settings that say where the fits run, and where they are stored."""
-    given = {name: as_typed(config[name]) for name in RUNNING if not is_unset(config.get(name))}
-    workers = given.get("workers", "auto")
-    given["workers"] = None if workers == "auto" else convert("workers", workers, Count)
-    given["wait"] = convert("wait", given.get("wait", Settings.wait), Positive)
-    given["device"] = check_device(given.get("device", Settings.device))
-    settings = Settings(**given)
-    if settings.scheduler is None:
-        find_device(settings.device)
-    if not isinstance(settings.out, str | os.PathLike | None):
-        raise InputError(f"out must be one folder; got {settings.out!r}.")
-    return settings
-
-
 def _logged_ids(folder: Path) -> set[str]:
     if not folder.is_dir():
         raise InputError(f"skip={folder} is no folder. Give a run's out, or its published copy.")
@@ -143,7 +129,7 @@ def _unfinished(plan: Plan, logged: set[str]) -> list[Job]:
 
 
 def _start(
-    jobs: Sequence[Job], plan: Plan, store: Store, progress: Progress, settings: Settings
+    jobs: Sequence[Job], plan: Plan, store: Store, progress: Progress, settings: Running
 ) -> Outcomes:
     """Return the jobs' outcomes as they come: from a scheduler, local workers or this process."""
     device, scheduler = settings.device, settings.scheduler
@@ -214,21 +200,11 @@ def _count_workers(asked: int | None, plan: Plan, jobs: Sequence[Job], device: s
     efforts = [job.effort(plan.cohorts[job.data]) for job in jobs]
     if sum(efforts) - max(efforts) < _WORTH_WORKERS:
         return 1
-    if find_device(device).type == "cuda" and any(job.needs.uses_gpu for job in jobs):
+    could_use_gpu = any(job.configuration.model.traits.has_epochs for job in jobs)
+    if find_device(device).type == "cuda" and could_use_gpu:
         return min(torch.cuda.device_count(), len(jobs)) if ":" not in device else 1
-    cores = joblib.cpu_count() // max(job.setup.fit_options.threads for job in jobs)
+    cores = joblib.cpu_count() // max(job.configuration.threads for job in jobs)
     return max(1, min(cores, len(jobs), int(min(0.8 * memory_limit() / each - 1, cores))))
-
-
-def _default_out(plan: Plan) -> Path:
-    asked = [job.labels for job in plan.jobs.values() if not job.baseline]
-    values = ({labels[name] for labels in asked} for name in ("dataset", "atlas", "model"))
-    words = [min(one) if len(one) == 1 else "several" for one in values]
-    if len(plan.cohorts) == 1:  # so that another question about the same data gets another folder
-        (cohort,) = plan.cohorts.values()
-        words += [cohort.target_column, cohort.include.replace("<", " lt ").replace(">", " gt ")]
-    name = "-".join(filter(None, words))
-    return runs_folder() / re.sub(r"[^\w+-]+", "_", name).strip("_")
 
 
 def _status_table(plan: Plan, missing: Sequence[Job], out: Path) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """One fit that is to be done, and the id under which it is stored.
 
 A stored fit is reused only while its id stands. The id covers the settings, the data, the split and
-the revision of each part of the code that can change a score; see ``training/needs.py``.
+the revision of each part of the code that can change a score; see ``training/revisions.py``.
 """
 
 import hashlib
@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.evaluation.splits import Split
 from edgequad_lib.experiments.permutations import Shuffle
+from edgequad_lib.training.configuration import Configuration
 
-if TYPE_CHECKING:  # these import torch, which reading a run does not need
-    from edgequad_lib.training.needs import Needs
-    from edgequad_lib.training.setups import Setup
+if TYPE_CHECKING:  # this imports torch, which reading a run does not need
+    from edgequad_lib.training.costs import Cost
 
 #: The columns that tell one configuration from another; with seed and fold, one fit from another.
 CONFIGURATION = (
@@ -63,7 +63,7 @@ class Permutations:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A setup on one split of a cohort. It holds the cohort's digest, not its data.
+    """A configuration on one split of a cohort. It holds the cohort's digest, not its data.
 
     Attributes
     ----------
@@ -71,6 +71,8 @@ class Job:
         The fit's value for each of ``IDENTITY``.
     data : str
         The cohort's digest.
+    revisions : mapping
+        The revisions of the code that it runs, and hashes of the user's code and columns.
     baseline : bool
         Whether it was added for comparison, not asked for.
     refit : Subsample or Permutations, optional
@@ -81,9 +83,10 @@ class Job:
 
     labels: Mapping[str, Any]
     data: str
-    setup: "Setup"
+    configuration: Configuration
     split: Split
-    needs: "Needs"
+    revisions: Mapping[str, int | str]
+    cost: "Cost"
     baseline: bool = False
     refit: Subsample | Permutations | None = None
     shares_inputs: bool = False
@@ -91,7 +94,7 @@ class Job:
     @cached_property
     def fit_id(self) -> str:
         """A hash of all that can change the score: settings, data, split and code revisions."""
-        revisions, candidates = self.needs.revisions, self.setup.candidates
+        revisions, candidates = self.revisions, self.configuration.candidates
         key = [self.labels, self.data, self.split.digest, revisions, candidates]
         if self.refit:
             key.append(self.refit.describe())
@@ -107,7 +110,7 @@ class Job:
     @property
     def trains_on_validation(self) -> bool:
         """Under cross-validation, a model that needs no validation part trains on that part too."""
-        return self.split.cross_validated and not self.needs.validation
+        return self.split.cross_validated and not self.configuration.model.traits.has_epochs
 
     @property
     def training_ids(self) -> list[str]:
@@ -133,8 +136,7 @@ class Job:
 
     def effort(self, cohort: Cohort) -> float:
         """Guess the seconds on one core. Only good for weighing jobs against each other."""
-        cost = self.needs.cost
         if isinstance(self.refit, Permutations):
-            return cost.refit_seconds(cohort, len(self.refit.numbers))
+            return self.cost.refit_seconds(cohort, len(self.refit.numbers))
         share = self.refit.train_size / len(self.training_ids) if self.refit else 1
-        return share * cost.seconds(cohort)
+        return share * self.cost.seconds(cohort)

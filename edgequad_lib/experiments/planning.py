@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,31 +16,18 @@ from edgequad_lib.evaluation.splits import PROTOCOLS, Split, Splitter, make_spli
 from edgequad_lib.evaluation.task import REFERENCE_CONNECTIVITY, task_of
 from edgequad_lib.experiments.jobs import Job, Permutations, Subsample
 from edgequad_lib.experiments.permutations import shuffles_of
-from edgequad_lib.experiments.settings import (
-    CHECKS,
-    DATA,
-    METHOD,
-    SHORTHANDS,
-    Grid,
-    Settings,
-    combinations,
-    grids_of,
-    is_unset,
-    parse_seeds,
-    parse_train_sizes,
-    values_of,
-)
+from edgequad_lib.experiments.settings import DATA, Axes, Grid, combinations, grids_of, is_unset
 from edgequad_lib.memory import require_memory
-from edgequad_lib.options import Range, convert, convert_options, format_options, parse_options
+from edgequad_lib.options import format_options
 from edgequad_lib.training import covariates
+from edgequad_lib.training.building import checked_learners, examined
+from edgequad_lib.training.configuration import Configuration, check_option_names, option_names
+from edgequad_lib.training.costs import Cost
 from edgequad_lib.training.factories import Factory, find_factory
-from edgequad_lib.training.needs import accepted, check_setup, effective_options, possible_options
-from edgequad_lib.training.objectives import OBJECTIVES
-from edgequad_lib.training.setups import RECIPES, SHARED_OPTIONS, Setup, candidates_of, tuned_axes
+from edgequad_lib.training.revisions import revisions_of
 
 #: Settings of the data that no column of the results shows.
 _UNSHOWN = [name for name in DATA if name not in ("dataset", "name", "atlas", "parcels")]
-_MOST_PERMUTATIONS = 100_000
 _SMALLEST_TRAIN_SIZE = 6
 #: What Python, torch and the other libraries occupy in each process.
 _PROCESS_BYTES = 0.45e9
@@ -61,8 +48,8 @@ class Plan:
             known = self.jobs.get(job.fit_id)
             if known is None or (known.baseline and not job.baseline):
                 self.jobs[job.fit_id] = job
-        for job in {job.setup: job for job in jobs}.values():
-            self.fit_memory = max(self.fit_memory, job.needs.cost.memory(self.cohorts[job.data]))
+        for cost, digest in {job.cost: job.data for job in jobs}.items():
+            self.fit_memory = max(self.fit_memory, cost.memory(self.cohorts[digest]))
 
     def peak_memory(self) -> float:
         """Estimate the bytes of a process that holds every cohort and runs the largest fit."""
@@ -73,10 +60,12 @@ class Plan:
 
 def make_plan(config: Mapping[str, Any]) -> Plan:
     """Load the data, draw the splits, and check every fit that the settings ask for."""
-    grids = [_checked(grid) for grid in grids_of(config)]
+    grids = [_with_factories(grid) for grid in grids_of(config)]
+    for grid in grids:
+        _check_without_data(grid)
     plan, loaded = Plan(), {}
     for grid in grids:
-        for data in combinations(grid, DATA):
+        for data in combinations(grid.data):
             label = _dataset_label(data, grid)
             key = repr((data, id(data.get("dataset")), label))
             if key not in loaded:
@@ -103,68 +92,54 @@ def _add_fits(plan: Plan, grid: Grid, cohort: Cohort) -> None:
             "To split them all the same, set group_column=none."
         ) from error
     plan.cohorts[digest] = cohort
-    fits = list(_jobs(grid, cohort, digest, splits))
-    studied = [job for job in fits if not job.setup.fit_options.shuffle_labels]
-    permuted = _permutation_jobs(plan, studied, cohort, splits, grid["permutations"])
+    task, n_regions = task_of(cohort), cohort.views[0].n_regions
+    factories = [examined(factory, task, n_regions) for factory in grid.method["model"]]
+    configurations = _configurations(grid.method | {"model": factories})
+    fits = [job for one in configurations for job in _jobs(one, cohort, digest, splits)]
+    studied = [job for job in fits if not job.configuration.shuffle_labels]
+    permuted = _permutation_jobs(plan, studied, cohort, splits, grid.checks.permutations)
     first: list[Job] = []
     for job in fits:
-        if job in permuted and job.needs.cost.refits_at_once(cohort):
+        if job in permuted and job.cost.refits_at_once(cohort):
             first += [replace(job, shares_inputs=True), *permuted.pop(job)]
         else:
             first.append(job)
     plan.add(first)
-    if grid["baselines"]:
+    if grid.checks.baselines:
         plan.add(_baseline_jobs(grid, cohort, digest, splits))
-    plan.add(_curve_jobs(studied, grid["train_sizes"]))
+    plan.add(_curve_jobs(studied, grid.checks.train_sizes))
     plan.add([job for jobs in permuted.values() for job in jobs])
 
 
-def _checked(grid: Grid) -> Grid:
-    """Check all that needs no data, so that a misspelling costs no loading time."""
-    for one in combinations(grid, ("protocol", "objective", "recipe", "connectivity")):
-        settings = Settings(**one)
-        if not isinstance(settings.protocol, Splitter):
-            choose("protocol", settings.protocol, PROTOCOLS)
-        choose("objective", settings.objective, OBJECTIVES)
-        choose("recipe", settings.recipe, RECIPES)
-        Representation(settings.connectivity)
-    protocols = values_of("protocol", grid.get("protocol"))
-    if not is_unset(grid.get("folds")) and "kfold" not in protocols:
-        raise InputError("folds applies to protocol=kfold. Set that too, or leave folds out.")
-
-    factories: list[Factory] = []
-    for one in combinations(grid, ("model",)):
-        model = Settings(**one).model
+def _with_factories(grid: Grid) -> Grid:
+    factories = []
+    for model in grid.method["model"]:
         named = model if isinstance(model, Mapping) else {None: model}
         factories += [find_factory(target, name) for name, target in named.items()]
-    known = {name: kind for one in factories for name, kind in possible_options(one).items()}
-    for one in combinations(grid, ("options", "tune", *SHORTHANDS)):
-        settings = Settings(**one)
-        axes = {} if settings.tune in (None, "paper", "none") else tuned_axes(settings.tune)
-        for name in [*parse_options(settings.options), *axes]:
-            choose(f"option of {some(factory.name for factory in factories)}", name, known)
-        shorthands = {name: one[name] for name in SHORTHANDS if name in one}
-        convert_options(shorthands, SHARED_OPTIONS | known)
-
-    checks = Settings(**{name: grid[name] for name in CHECKS if not is_unset(grid.get(name))})
-    how_many = Annotated[int, Range(0, _MOST_PERMUTATIONS)]
-    return grid | {
-        "model": factories,
-        "seeds": parse_seeds(grid.get("seeds")),
-        "baselines": convert("baselines", checks.baselines, bool),
-        "permutations": convert("permutations", checks.permutations, how_many),
-        "train_sizes": parse_train_sizes(checks.train_sizes),
-    }
+    return replace(grid, method=grid.method | {"model": factories})
 
 
-def _dataset_label(data: Grid, grid: Grid) -> str:
+def _check_without_data(grid: Grid) -> None:
+    """Check all that needs no data, so that a misspelling costs no loading time."""
+    for splitting in grid.splittings:
+        if not isinstance(splitting.protocol, Splitter):
+            choose("protocol", splitting.protocol, PROTOCOLS)
+    for one in combinations({"connectivity": grid.method["connectivity"]}):
+        Representation(one.get("connectivity", "pearson"))
+    factories: list[Factory] = grid.method["model"]
+    for one in combinations({name: grid.method[name] for name in ("options", "tune")}):
+        check_option_names(factories, one.get("options"), one.get("tune"))
+    _configurations(grid.method | {"model": [one for one in factories if one.is_registered]})
+
+
+def _dataset_label(data: Mapping[str, Any], grid: Grid) -> str:
     """Return what tells a dataset from the others that the grid makes of the same files."""
-    varied = [name for name in _UNSHOWN if len(values_of(name, grid.get(name))) > 1]
+    varied = [name for name in _UNSHOWN if len(grid.data[name]) > 1]
     values = [data[name] for name in varied if name in data]
     return "; ".join(format_options(v) if isinstance(v, Mapping) else str(v) for v in values)
 
 
-def _load(data: Grid, label: str) -> Cohort:
+def _load(data: Mapping[str, Any], label: str) -> Cohort:
     cohort = data.get("dataset")
     if not isinstance(cohort, Cohort):
         cohort = load_cohort(**data)
@@ -181,60 +156,41 @@ def _load(data: Grid, label: str) -> Cohort:
 
 def _splits(grid: Grid, cohort: Cohort) -> Iterator[Split]:
     strata = task_of(cohort).strata(cohort)
-    for one in combinations(grid, ("protocol", "splits", "folds")):
-        settings = Settings(**one)
-        if settings.splits is None:
+    for splitting in grid.splittings:
+        seeds = list(splitting.seeds) or None
+        if not splitting.splits:
             yield from make_splits(
                 cohort.subjects,
-                settings.protocol,
-                grid["seeds"],
-                folds=settings.folds,
+                splitting.protocol,
+                seeds,
+                folds=splitting.folds,
                 groups=cohort.groups,
                 targets=strata,
             )
-        elif settings.protocol == "random":
-            yield from read_splits(find(settings.splits, "splits file"), cohort, grid["seeds"])
+        elif splitting.protocol == "random":
+            yield from read_splits(find(splitting.splits, "splits file"), cohort, seeds)
         else:
             raise InputError(
-                f"splits takes the place of protocol={settings.protocol}. Set only one of them."
+                f"splits takes the place of protocol={splitting.protocol}. Set only one of them."
             )
 
 
-def _setups(grid: Grid, cohort: Cohort) -> Iterator[tuple[Setup, str]]:
-    """Yield each setup and its label in the ``options`` column.
-
-    In a grid, a model takes those options and objectives that apply to it.
-    """
-    takes = {factory: accepted(factory, cohort) for factory in grid["model"]}
-    objectives = {objective for one in takes.values() for objective in one.objectives}
-    only_erm = set(values_of("objective", grid.get("objective"))) <= {None, "erm"}
+def _configurations(method: Axes) -> list[Configuration]:
+    """Return every combination. Each model takes those options and objectives that apply to it."""
+    any_takes_objectives = any(factory.traits.has_epochs for factory in method["model"])
+    only_erm = all(objective == "erm" or is_unset(objective) for objective in method["objective"])
+    configurations = []
     budgets: dict[str, dict[str, int]] = {}
-    for one in combinations(grid, METHOD):
-        settings = Settings(**one)
-        factory, objective = settings.model, settings.objective
-        types = takes[factory].options
-        given = _given_options(settings, cohort)
-        options = convert_options({n: v for n, v in given.items() if n in types}, types)
-        if objective not in takes[factory].objectives and objective in objectives:
-            objective = "erm"
-        if objective == "erm" and "penalty" in options and "penalty" not in factory.option_types:
-            if only_erm:
-                raise InputError("penalty sets an objective's strength, and erm has none. Drop it.")
-            del options["penalty"]
-        candidates, search = candidates_of(settings.tune, factory.name, types)
-        if fixed := sorted(set(candidates[0]) & set(options)):
-            raise InputError(f"tune searches {some(fixed)}, which options also set. Drop one.")
-        budgets.setdefault(repr(settings.tune), {})[factory.name] = len(candidates)
-        setup = Setup(
-            factory,
-            settings.connectivity if factory.reads == "edges" else "pearson",
-            objective,
-            settings.recipe if takes[factory].recipes else "none",
-            options,
-            candidates,
-        )
-        setup = replace(setup, options=effective_options(setup))
-        yield setup, ",".join(filter(None, (format_options(setup.options), search)))
+    for settings in combinations(method):
+        factory: Factory = settings["model"]
+        if any_takes_objectives and not factory.traits.has_epochs:
+            settings.pop("objective", None)
+        sets_objective = "penalty" in set(option_names(factory)) - set(factory.option_types)
+        if only_erm and sets_objective and "penalty" in settings.get("options", ()):
+            raise InputError("penalty sets an objective's strength, and erm has none. Drop it.")
+        configurations.append(configuration := Configuration.of(**settings))
+        budget = budgets.setdefault(repr(settings.get("tune")), {})
+        budget[factory.name] = len(configuration.candidates)
     for budget in budgets.values():
         if len(set(budget.values())) > 1:
             counts = some(f"{model} {count}" for model, count in budget.items())
@@ -242,54 +198,46 @@ def _setups(grid: Grid, cohort: Cohort) -> Iterator[tuple[Setup, str]]:
                 f"tune gives the models different numbers of candidates ({counts}), which is not "
                 "a fair comparison. Give each as many, or use tune=paper."
             )
+    return configurations
 
 
-def _given_options(settings: Settings, cohort: Cohort) -> dict[str, Any]:
-    """Return ``options``, with the settings that stand for one. Columns may be in any case."""
-    options = parse_options(settings.options)
-    for name in SHORTHANDS:
-        value = getattr(settings, name)
-        if value is not None and name in ("covariates", "deconfound"):
-            columns = covariates.named(value)
-            value = "+".join(find_column(cohort.subjects, column, name) for column in columns)
-        if value is not None:
-            options[name] = value
-    return options
-
-
-def _jobs(grid: Grid, cohort: Cohort, digest: str, splits: list[Split]) -> Iterator[Job]:
-    for setup, options in _setups(grid, cohort):
-        needs = check_setup(setup, cohort)
-        labels = {
-            "dataset": cohort.name,
-            "atlas": cohort.atlas,
-            "parcels": cohort.parcels,
-            "connectivity": setup.connectivity_name,
-            "model": setup.factory.name,
-            "objective": setup.objective,
-            "recipe": setup.recipe,
-            "options": options,
-        }
-        for split in splits:
-            where = {"protocol": split.protocol, "seed": split.seed, "fold": split.fold}
-            yield Job(labels | where, digest, setup, split, needs)
+def _jobs(
+    configuration: Configuration, cohort: Cohort, digest: str, splits: list[Split]
+) -> Iterator[Job]:
+    spelled = {  # as the subjects' table has them
+        name: tuple(find_column(cohort.subjects, column, name) for column in columns)
+        for name in ("covariates", "deconfound")
+        if (columns := getattr(configuration, name))
+    }
+    configuration = configuration.model_copy(update=spelled)
+    learners = checked_learners(configuration, cohort)
+    revisions = revisions_of(configuration, cohort, learners[-1])
+    cost = Cost(configuration, max(learner.n_weights for learner in learners))
+    data = {"dataset": cohort.name, "atlas": cohort.atlas, "parcels": cohort.parcels}
+    for split in splits:
+        where = {"protocol": split.protocol, "seed": split.seed, "fold": split.fold}
+        labels = {**data, **configuration.labels, **where}
+        yield Job(labels, digest, configuration, split, revisions, cost)
 
 
 def _baseline_jobs(grid: Grid, cohort: Cohort, digest: str, splits: list[Split]) -> list[Job]:
     """Return the task's baselines. Of the grid's options, they take ``covariates`` alone."""
-    given = combinations(grid, ("options", "covariates"))
-    chosen = [_given_options(Settings(**one), cohort).get("covariates") or "" for one in given]
+    has_covariates = bool(covariates.available(cohort.subjects_without_outcome))
+    options = [
+        {"covariates": one["covariates"]} if one and "covariates" in one else None
+        for one in grid.method["options"]
+    ]
+    method: Axes = {
+        "covariates": grid.method["covariates"],
+        "options": options if any(options) else [None],
+        "objective": ["erm"],
+        "connectivity": [REFERENCE_CONNECTIVITY],
+        "model": [find_factory(name) for name in task_of(cohort).baselines],
+    }
     jobs: list[Job] = []
-    for columns in dict.fromkeys(map(str, chosen)):
-        factories = [find_factory(name) for name in task_of(cohort).baselines]
-        if not (covariates.named(columns) or covariates.available(cohort.subjects_without_outcome)):
-            factories = [factory for factory in factories if factory.reads != "covariates"]
-        baselines = {
-            "model": factories,
-            "connectivity": REFERENCE_CONNECTIVITY,
-            "options": {"covariates": columns},
-        }
-        jobs += _jobs(baselines, cohort, digest, splits)
+    for one in _configurations(method):
+        if one.covariates or has_covariates or not one.reads_covariates:
+            jobs += _jobs(one, cohort, digest, splits)
     return [replace(job, baseline=True) for job in jobs]
 
 
@@ -314,7 +262,7 @@ def _permutation_jobs(
         )
     numbers, jobs = range(1 + count), {}
     for fit in fits:
-        size = fit.needs.cost.refits_per_job(cohort, len(numbers))
+        size = fit.cost.refits_per_job(cohort, len(numbers))
         parts = [numbers[start : start + size] for start in numbers[::size]]
         refits = [Permutations(fit.fit_id, shuffles[fit.split], part) for part in parts]
         jobs[fit] = [replace(fit, refit=refit) for refit in refits]

@@ -1,166 +1,249 @@
 """The settings of a run, as they arrive from papermill, the command line, YAML or Python.
 
-``Settings`` is the one list of them. A field added there becomes a keyword of ``train``, a flag of
-the command, a key of a YAML file and a parameter that the notebooks accept.
+Each belongs to ``load_cohort``, to ``Configuration`` or to one of the three classes here. A field
+with a description becomes a keyword of ``train``, a flag of the command and a key of a YAML file.
+``grids_of`` is the one place where a list becomes the axis of a grid.
 """
-
-# ruff: noqa: RUF009  (_setting returns a dataclass field)
 
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from numbers import Number
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
+from pydantic import BeforeValidator, Field
 
 from edgequad_lib.errors import InputError, choose, some
-from edgequad_lib.options import Positive, Whole, convert, parse_options
+from edgequad_lib.options import Checked, Count, Positive, Range, Whole, convert, parse_options
+from edgequad_lib.training.configuration import DEFAULT_MODEL, Configuration
 
 Location = str | os.PathLike[str]
-Options = str | Mapping[str, Any]
-Numbers = float | str | Iterable[float]
 Verbosity = bool | Literal["fits"]
-#: Settings by name. Any that describes the fits may hold a list of values.
-Grid = dict[str, Any]
+#: The values that each setting takes in a grid. None asks for the default.
+Axes = dict[str, list[Any]]
+
+#: The settings that ``load_cohort`` takes and checks, and what each means.
+DATA = {
+    "dataset": "simulated (the default), abide, or a path",
+    "name": "what results call the dataset",
+    "participants": "the table of subjects, if it is not beside the data",
+    "id_column": "the table's column of subject ids",
+    "label_column": "the table's column of labels",
+    "site_column": "the table's column of sites; none ignores sites",
+    "group_column": "the column of persons or families, who stay in one part, as those do that are "
+    "found unasked; none switches that off",
+    "target_column": "a column of numbers to predict instead of labels",
+    "column_types": "overrules how columns are read: scanner=category,score=number without 777+999",
+    "include": "keeps the subjects who meet all conditions: age>=6,age<=18,sex=male",
+    "classes": "names and merges labels: control=0,adhd=1+2+3",
+    "positive": "the class that sensitivity refers to",
+    "data_options": "settings of the simulator or the reader: effect=0",
+    "atlas": "aal116 (the default), schaefer100, harvard48, ward100, kmeans100, cc200, ho111, "
+    "another size, a label image, or several joined by +",
+    "parcels": "whether Ward and k-means are fitted on the group (the default) or per subject",
+}
 
 
-def _setting(group: str, meaning: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"group": group, "meaning": meaning})
+def as_typed(value: Any) -> Any:
+    """Turn a number back into text, as the shell gives it. papermill reads ``2024`` as one."""
+    return str(value) if isinstance(value, Number) else value
 
 
-@dataclass(frozen=True)
-class Settings:
-    """One value for each setting. The shell gives numbers as text, so their users convert them."""
-
-    dataset: Any = _setting("data", "simulated (the default), abide, or a path", "simulated")
-    _: KW_ONLY
-    name: str | None = _setting("data", "what results call the dataset")
-    participants: Location | None = _setting(
-        "data", "the table of subjects, if it is not beside the data"
-    )
-    id_column: str | None = _setting("data", "the table's column of subject ids")
-    label_column: str | None = _setting("data", "the table's column of labels")
-    site_column: str | None = _setting("data", "the table's column of sites; none ignores sites")
-    group_column: str | None = _setting(
-        "data",
-        "the column of persons or families, who stay in one part, as those do that are found "
-        "unasked; none switches that off",
-    )
-    target_column: str | None = _setting("data", "a column of numbers to predict instead of labels")
-    column_types: Options | None = _setting(
-        "data", "overrules how columns are read: scanner=category,score=number without 777+999"
-    )
-    include: str | None = _setting(
-        "data", "keeps the subjects who meet all conditions: age>=6,age<=18,sex=male"
-    )
-    classes: Options | None = _setting("data", "names and merges labels: control=0,adhd=1+2+3")
-    positive: str | None = _setting("data", "the class that sensitivity refers to")
-    data_options: Options | None = _setting(
-        "data", "settings of the simulator or the reader: effect=0"
-    )
-    atlas: Location | None = _setting(
-        "data",
-        "aal116 (the default), schaefer100, harvard48, ward100, kmeans100, cc200, ho111, "
-        "another size, a label image, or several joined by +",
-    )
-    parcels: str | None = _setting(
-        "data", "whether Ward and k-means are fitted on the group (the default) or per subject"
-    )
-
-    connectivity: Any = _setting(
-        "method",
-        "pearson (the default), ledoit-wolf, fisher-z, partial, tangent, whitened-root, "
-        "or package.module:function",
-        "pearson",
-    )
-    harmonize: str | None = _setting(
-        "method", "none (the default), or combat, which removes the differences between sites"
-    )
-    deconfound: str | None = _setting(
-        "method", "columns to regress out of the edges: age+sex+motion"
-    )
-    covariates: str | None = _setting(
-        "method", "the columns that the confounds baseline reads (age+sex+motion+site)"
-    )
-    model: Any = _setting(
-        "method",
-        "edgequad (the default), another registered name, or package.module:factory",
-        "edgequad",
-    )
-    objective: str = _setting(
-        "method", "erm (the default), coral, irm, groupdro, vrex or mixup", "erm"
-    )
-    recipe: str = _setting(
-        "method",
-        "the optimiser, batch size and schedule: standard (the default), or the papers' unified "
-        "or own",
-        "standard",
-    )
-    epochs: int | None = _setting("method", "the most epochs (standard: 200)")
-    patience: int | None = _setting(
-        "method", "epochs without progress before stopping (standard: 20); 0 never stops early"
-    )
-    options: Options | None = _setting("method", "other hyperparameters: rank=8,dropout=0.1")
-    tune: Options | None = _setting(
-        "method", "paper, or a grid such as rank=2+4+8, which is searched within each split"
-    )
-
-    protocol: Any = _setting(
-        "splitting", "random (the default), kfold, site-holdout or leave-site-out", "random"
-    )
-    folds: int = _setting("splitting", "the number of folds of kfold (10)", 10)
-    splits: Location | None = _setting("splitting", "a CSV of seed,subject_id,part to use instead")
-    seeds: Numbers | None = _setting(
-        "splitting", "such as 42,1042; by default five for random, and one for other protocols"
-    )
-
-    baselines: bool = _setting(
-        "checks", "whether the confounds and a tangent linear model are fitted too (true)", True
-    )
-    permutations: int = _setting(
-        "checks", "refits on shuffled labels or targets, which give a p-value (0)", 0
-    )
-    train_sizes: Numbers | None = _setting(
-        "checks", "numbers or shares of the training subjects for a learning curve: 100,200"
-    )
-
-    device: str = _setting("running", "auto (the default), cpu, cuda or cuda:N", "auto")
-    workers: int | None = _setting(
-        "running", "local processes; by default as many as cores and memory allow"
-    )
-    scheduler: str | None = _setting("running", "the address of a Dask scheduler to use instead")
-    wait: float = _setting(
-        "running", "minutes that the scheduler may be without workers before the run stops (60)", 60
-    )
-    out: Location | None = _setting("running", "where results go; by default under runs/")
-
-    progress: Verbosity = True  # Python only
+def _listed(value: Any) -> list[Any]:
+    """Read ``42``, ``"42,1042"``, ``"[42, 1042]"`` or a list."""
+    if isinstance(value, str):
+        return re.split(r"[,+\s]+", value.strip("[](),+ "))
+    return list(value) if isinstance(value, Iterable) else [value]
 
 
-def _group(name: str) -> dict[str, str]:
-    members = [one for one in fields(Settings) if one.metadata.get("group") == name]
-    return {one.name: one.metadata["meaning"] for one in members}
+def _seeds(value: Any) -> list[int]:
+    seeds = [convert("seeds", seed, Whole) for seed in _listed(value)]
+    if not seeds or len(set(seeds)) < len(seeds) or max(seeds) >= 2**32:
+        raise InputError(f"seeds must be different numbers below 2**32; got {some(seeds)}.")
+    return seeds
+
+
+def _train_sizes(value: Any) -> list[float]:
+    sizes = [] if value is None else [convert("train_sizes", n, Positive) for n in _listed(value)]
+    return [size for size in sizes if size != 1]  # the whole training part is always drawn
+
+
+def _as_path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+_Path = Annotated[str, BeforeValidator(_as_path)]
+
+
+class Splitting(Checked):
+    """How the subjects are divided into training, validation and test."""
+
+    protocol: Any = Field(
+        default="random", description="random (the default), kfold, site-holdout or leave-site-out"
+    )
+    folds: Annotated[int, Range(2)] = Field(
+        default=10, description="the number of folds of kfold (10)"
+    )
+    splits: _Path = Field(default="", description="a CSV of seed,subject_id,part to use instead")
+    seeds: Annotated[tuple[int, ...], BeforeValidator(_seeds)] = Field(
+        default=(),
+        description="such as 42,1042; by default five for random, and one for other protocols",
+    )
+
+
+class Checks(Checked):
+    """What is fitted beside each configuration, to judge it by."""
+
+    baselines: bool = Field(
+        default=True,
+        description="whether the confounds and a tangent linear model are fitted too (true)",
+    )
+    permutations: Annotated[int, Range(0, 100_000)] = Field(
+        default=0, description="refits on shuffled labels or targets, which give a p-value (0)"
+    )
+    train_sizes: Annotated[tuple[float, ...], BeforeValidator(_train_sizes)] = Field(
+        default=(),
+        description="numbers or shares of the training subjects for a learning curve: 100,200",
+    )
+
+
+class Running(Checked):
+    """Where the fits run, and where they are stored. None of this is in a fit's id."""
+
+    device: str = Field(default="auto", description="auto (the default), cpu, cuda or cuda:N")
+    workers: Annotated[Count | None, BeforeValidator(lambda n: None if n == "auto" else n)] = Field(
+        default=None, description="local processes; by default as many as cores and memory allow"
+    )
+    scheduler: Annotated[Any, BeforeValidator(as_typed)] = Field(
+        default=None,
+        description="a Dask scheduler to use instead: its address or, in Python, a cluster or "
+        "a client",
+    )
+    wait: Positive = Field(
+        default=60,
+        description="minutes that the scheduler may be without workers before the run stops (60)",
+    )
+    out: _Path = Field(default="", description="where results go; by default under runs/")
 
 
 #: The meaning of each setting, by the part of a run that it decides.
-DATA = _group("data")
-METHOD = _group("method")
-SPLITTING = _group("splitting")
-CHECKS = _group("checks")
-RUNNING = _group("running")
+METHOD = Configuration.meanings()
+SPLITTING = Splitting.meanings()
+CHECKS = Checks.meanings()
+RUNNING = Running.meanings()
 SETTINGS = DATA | METHOD | SPLITTING | CHECKS | RUNNING
-#: Settings that stand for the option of the same name, and are shown in the ``options`` column.
-SHORTHANDS = ("epochs", "patience", "harmonize", "deconfound", "covariates")
-_PATHS = ("dataset", "participants", "atlas", "splits")
 #: For these a list is one value, joined by this sign, unless the list also holds None.
 _JOINED = {"include": ",", "covariates": "+", "deconfound": "+"}
 #: The deepest that a config goes: grids, a grid, its list of options, one set, an option's values.
 _DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every configuration, on every cohort, under every splitting.
+
+    Attributes
+    ----------
+    data, method : Axes
+        The values of ``load_cohort``'s settings, and of ``Configuration``'s. They become cohorts
+        and configurations in the plan, which loads the data and finds the models.
+    """
+
+    data: Axes
+    method: Axes
+    splittings: list[Splitting]
+    checks: Checks
+
+
+def grids_of(config: Mapping[str, Any]) -> list[Grid]:
+    """Return each entry of ``grids``, with the top-level settings as its defaults."""
+    grids = []
+    for entry in _entries(config):
+        given = {**config, **entry}
+        if is_unset(given.get("model")):
+            given["model"] = DEFAULT_MODEL
+        data, method, splitting = (
+            {name: values_of(name, given.get(name)) for name in names if name != "seeds"}
+            for names in (DATA, METHOD, SPLITTING)
+        )
+        splitting["seeds"] = [given.get("seeds")]  # a list of seeds is one value
+        splittings = [Splitting(**one) for one in combinations(splitting)]
+        if not is_unset(given.get("folds")) and "kfold" not in splitting["protocol"]:
+            raise InputError("folds applies to protocol=kfold. Set that too, or leave folds out.")
+        grids.append(Grid(data, method, splittings, Checks(**chosen(given, CHECKS))))
+    return grids
+
+
+def combinations(axes: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    """Yield every combination of the settings' values, leaving out those that are unset."""
+    for values in product(*axes.values()):
+        yield chosen(dict(zip(axes, values, strict=True)), axes)
+
+
+def values_of(name: str, value: Any) -> list[Any]:
+    """Return the values that a setting takes in a grid."""
+    values = _axis(name, list(value) if isinstance(value, tuple) else value)
+    if name in _JOINED and len(values) > 1 and not any(map(is_unset, values)):
+        return [_JOINED[name].join(map(str, values))]
+    if any(isinstance(one, list | set) for one in values):
+        raise InputError(f"{name} holds a list within a list. Give one value, or one list.")
+    if name not in ("options", "data_options"):
+        return [as_typed(one) for one in values] if name in DATA else values
+    expanded = []
+    for options in (parse_options(one, name) for one in values):
+        axes = [_axis(f"{key} in {name}", item) for key, item in options.items()]
+        expanded += [dict(zip(options, one, strict=True)) or None for one in product(*axes)]
+    return expanded
+
+
+def _axis(name: str, value: Any) -> list[Any]:
+    """A list is an axis. Anything else is one value, such as an option's tuple of layer sizes."""
+    if not isinstance(value, list):
+        return [value]
+    if not value:
+        raise InputError(f"{name} is an empty list. Give it a value, or leave it out.")
+    return value
+
+
+def overridden(config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a config in which these settings take the place of its own, within ``grids`` too."""
+    check_names(settings)
+    given = chosen(settings, settings)
+    entries = [{n: v for n, v in entry.items() if n not in given} for entry in _entries(config)]
+    return {**config, "grids": entries, **given}
+
+
+def _entries(config: Mapping[str, Any]) -> list[Any]:
+    """Return the entries of ``grids``, or one empty entry, after checking the settings' names."""
+    check_names(config)
+    entries = config.get("grids") or [{}]
+    if not isinstance(entries, list) or not all(isinstance(e, Mapping) for e in entries):
+        raise InputError("grids must be a list of groups of settings, each starting with a dash.")
+    for entry in entries:
+        for name in entry:
+            choose("setting within grids", name, [*DATA, *METHOD, *SPLITTING, *CHECKS])
+    return entries
+
+
+def check_names(names: Iterable[str]) -> None:
+    """Refuse an unknown setting, and name the nearest one."""
+    for name in names:
+        choose("setting", name, [*SETTINGS, "grids"])
+
+
+def chosen(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Return those of the named settings that are set."""
+    return {name: given[name] for name in names if not is_unset(given.get(name))}
+
+
+def is_unset(value: object) -> bool:
+    """Whether a value asks for the default."""
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def collect(variables: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -177,87 +260,8 @@ def collect(variables: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any
             for node in used:
                 if isinstance(node.ctx, ast.Store) and not node.id.startswith("PAPERMILL_"):
                     choose("parameter", node.id, names)
-    given = {name: variables[name] for name in names if not is_unset(variables.get(name))}
+    given = chosen(variables, names)
     return given | {name: as_typed(given[name]) for name in [*DATA, "config"] if name in given}
-
-
-def as_typed(value: Any) -> Any:
-    """Turn a number back into text, as the shell gives it. papermill reads ``2024`` as one."""
-    return str(value) if isinstance(value, Number) else value
-
-
-def check_names(names: Iterable[str]) -> None:
-    """Refuse an unknown setting, and name the nearest one."""
-    for name in names:
-        choose("setting", name, [*SETTINGS, "grids"])
-
-
-def is_unset(value: object) -> bool:
-    """Whether a value asks for the default."""
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def parse_seeds(value: Any) -> list[int] | None:
-    """Read ``42``, ``"42,1042"``, ``"[42, 1042]"`` or a list."""
-    if is_unset(value):
-        return None
-    seeds = [convert("seeds", seed, Whole) for seed in _listed(value)]
-    if not seeds or len(set(seeds)) < len(seeds) or max(seeds) >= 2**32:
-        raise InputError(f"seeds must be different numbers below 2**32; got {some(seeds)}.")
-    return seeds
-
-
-def parse_train_sizes(value: Any) -> list[float]:
-    """Read numbers of subjects, or shares below 1, which are written as seeds are."""
-    if is_unset(value) or str(value).lower() == "none":
-        return []
-    sizes = [convert("train_sizes", size, Positive) for size in _listed(value)]
-    return [size for size in sizes if size != 1]  # the whole training part is always drawn
-
-
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return re.split(r"[,+\s]+", value.strip("[](),+ "))
-    return list(value) if isinstance(value, Iterable) else [value]
-
-
-def grids_of(config: Mapping[str, Any]) -> list[Grid]:
-    """Return each entry of ``grids`` with the top-level settings as its defaults."""
-    check_names(config)
-    shared = {name: value for name, value in config.items() if name != "grids"}
-    entries = config.get("grids") or [{}]
-    if not isinstance(entries, list) or not all(isinstance(e, Mapping) for e in entries):
-        raise InputError("grids must be a list of groups of settings, each starting with a dash.")
-    for entry in entries:
-        for name in entry:
-            choose("setting within grids", name, [*DATA, *METHOD, *SPLITTING, *CHECKS])
-    return [shared | dict(entry) for entry in entries]
-
-
-def combinations(grid: Mapping[str, Any], names: Iterable[str]) -> Iterator[Grid]:
-    """Yield every combination of the named settings' values, leaving out those that are unset."""
-    axes = {name: values_of(name, grid.get(name)) for name in names}
-    for values in product(*axes.values()):
-        pairs = zip(axes, values, strict=True)
-        yield {name: as_typed(value) for name, value in pairs if not is_unset(value)}
-
-
-def values_of(name: str, value: Any) -> list[Any]:
-    """Return the values that a setting takes in a grid."""
-    values = list(value) if isinstance(value, list | tuple) else [value]
-    if name in _JOINED and len(values) > 1 and not any(map(is_unset, values)):
-        return [_JOINED[name].join(map(str, values))]
-    if not values:
-        raise InputError(f"{name} is an empty list. Give it a value, or leave it out.")
-    if any(isinstance(one, list | set) for one in values) and name in SETTINGS:
-        raise InputError(f"{name} holds a list within a list. Give one value, or one list.")
-    if name not in ("options", "data_options"):
-        return values
-    expanded = []
-    for options in (parse_options(one, name) for one in values):
-        axes = [values_of(key + " in " + name, item) for key, item in options.items()]
-        expanded += [dict(zip(options, chosen, strict=True)) or None for chosen in product(*axes)]
-    return expanded
 
 
 class _Loader(yaml.SafeLoader):
@@ -276,7 +280,7 @@ for _kind in ("bool", "int", "float", "timestamp", "binary"):
     _Loader.add_constructor(_tag, _Loader.construct_scalar)  # type: ignore[type-var]
 
 
-def read_config(path: Path) -> Grid:
+def read_config(path: Path) -> dict[str, Any]:
     """Read a YAML file of settings. A relative path in it may start from the file's folder."""
     try:
         config = yaml.load(path.read_bytes(), _Loader)
@@ -289,12 +293,12 @@ def read_config(path: Path) -> Grid:
         raise InputError(f"{path} must hold settings, one to a line, as in `model: logistic`.")
     try:
         _check_depth(config)
-        grids_of(config)
+        entries = _entries(config)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    for grid in [config, *(config.get("grids") or [])]:
-        for name in set(_PATHS) & set(grid):
-            grid[name] = [_beside(path, value) for value in values_of(name, grid[name])]
+    for entry in [config, *entries]:
+        for name in {"dataset", "participants", "atlas", "splits"} & set(entry):
+            entry[name] = [_beside(path, name, value) for value in values_of(name, entry[name])]
     return config
 
 
@@ -307,8 +311,10 @@ def _check_depth(value: Any, depth: int = 0) -> None:
             _check_depth(item, depth + 1)
 
 
-def _beside(config: Path, value: Any) -> Any:
-    if not isinstance(value, str) or value in ("simulated", "abide") or Path(value).exists():
+def _beside(config: Path, name: str, value: Any) -> Any:
+    if not isinstance(value, str) or value in ("", "simulated", "abide"):
         return value
+    # A label image is a file. A folder that has an atlas's name holds data on that atlas.
+    exists = Path.is_file if name == "atlas" else Path.exists
     candidate = config.parent / value
-    return str(candidate) if value and candidate.exists() else value
+    return str(candidate) if exists(candidate) and not exists(Path(value)) else value

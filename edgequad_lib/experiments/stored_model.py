@@ -231,7 +231,7 @@ class StoredModel:
 
     def _outputs(self, cohort: Cohort, same_sites: bool | None, check_order: bool) -> np.ndarray:
         first = next(iter(self.predictors.values()))
-        checks = check_order and first.setup.reads_scans
+        checks = check_order and first.configuration.reads_scans
         if (
             checks
             and self.known_scans

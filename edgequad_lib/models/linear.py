@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -19,6 +19,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from edgequad_lib.models.traits import Axis, Traits
 from edgequad_lib.options import Fraction, Positive
 
 Coefficients = tuple[np.ndarray, np.ndarray]
@@ -27,6 +28,7 @@ Solver = Callable[[np.ndarray, np.ndarray], Coefficients]
 _RIDGE_PENALTIES = np.logspace(-3, 2, 11)
 #: Platt scaling with this slope keeps a machine's ranking, and claims next to no confidence.
 _LEAST_SLOPE = 0.01
+_PLATT = "Platt scaling on held-out training subjects"
 #: The spectra of a training part and of its five inner folds. Permutations ask for them again.
 _SPECTRA: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
 _MOST_SPECTRA = 6
@@ -63,12 +65,12 @@ TunedSolver = Callable[[np.ndarray, np.ndarray, Holdout], tuple[np.ndarray, np.n
 
 @dataclass(frozen=True)
 class LinearModel:
-    """What a linear model reads, and how its coefficients are found.
+    """What a linear model is, and how its coefficients are found.
 
     Attributes
     ----------
-    reads : {"edges", "covariates", "nothing"}
-        The unscaled upper triangle of each matrix, columns of the subjects' table, or neither.
+    traits : Traits
+        If it reads edges, its features are the unscaled upper triangle of each matrix.
     solve : callable, optional
         Maps (n_subjects, n_features) features and class numbers to the (n_classes, n_features)
         weights and the (n_classes,) intercept. None if the model cannot classify.
@@ -86,7 +88,7 @@ class LinearModel:
         ``solve`` and ``regress``, given a ``Holdout``.
     """
 
-    reads: Literal["edges", "covariates", "nothing"]
+    traits: Traits
     solve: Solver | None
     revision: int = 1
     regress: Solver | None = None
@@ -95,9 +97,9 @@ class LinearModel:
     tuned_regress: TunedSolver | None = None
 
 
-def _for_strangers(solver: TunedSolver) -> Solver:
-    """Return the solver for subjects who are unrelated, and whose features are their own."""
-    return lambda features, targets: solver(features, targets, Holdout())[:2]
+def _for_strangers(solver: TunedSolver, features: np.ndarray, targets: np.ndarray) -> Coefficients:
+    """Solve for subjects who are unrelated, and whose features are their own."""
+    return solver(features, targets, Holdout())[:2]
 
 
 def logistic(*, C: Positive = 1.0) -> LinearModel:
@@ -108,7 +110,8 @@ def logistic(*, C: Positive = 1.0) -> LinearModel:
     Dadi, Rahim, Abraham, Chyzhyk, Milham, Thirion and Varoquaux (2019). Benchmarking Functional
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
-    return LinearModel("edges", partial(_logistic, C=C))
+    traits = Traits("logistic regression with an L2 penalty", tasks=("classification",))
+    return LinearModel(traits, partial(_logistic, C=C))
 
 
 def svm(*, C: Positive = 1.0) -> LinearModel:
@@ -123,8 +126,11 @@ def svm(*, C: Positive = 1.0) -> LinearModel:
     Dadi, Rahim, Abraham, Chyzhyk, Milham, Thirion and Varoquaux (2019). Benchmarking Functional
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
+    traits = Traits(
+        "a linear support vector machine", tasks=("classification",), calibration=_PLATT
+    )
     solve = partial(_svm, C=C)
-    return LinearModel("edges", _for_strangers(solve), revision=2, tuned_solve=solve)
+    return LinearModel(traits, partial(_for_strangers, solve), revision=2, tuned_solve=solve)
 
 
 def confounds(*, C: Positive = 1.0) -> LinearModel:
@@ -138,7 +144,8 @@ def confounds(*, C: Positive = 1.0) -> LinearModel:
     Snoek, Miletić and Scholte (2019). How to Control for Confounds in Decoding Analyses of
     Neuroimaging Data. NeuroImage 184, 741-760.
     """
-    return LinearModel("covariates", partial(_logistic, C=C), regress=partial(_small_ridge, C=C))
+    traits = Traits("a linear model with an L2 penalty", reads="covariates")
+    return LinearModel(traits, partial(_logistic, C=C), regress=partial(_small_ridge, C=C))
 
 
 def ridge(*, alpha: Positive | None = None) -> LinearModel:
@@ -158,11 +165,18 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
     Dadi, Rahim, Abraham, Chyzhyk, Milham, Thirion and Varoquaux (2019). Benchmarking Functional
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
+    traits = Traits(
+        "ridge regression",
+        search_axis=Axis("alpha", 1e-2, 1e4),
+        tunes="its penalty" if alpha is None else "",
+        calibration=_PLATT,
+        refits_at_once=True,
+    )
     solve, regress = partial(_ridge_classifier, alpha=alpha), partial(_ridge_regressor, alpha=alpha)
     return LinearModel(
-        "edges",
-        _for_strangers(solve),
-        regress=_for_strangers(regress),
+        traits,
+        partial(_for_strangers, solve),
+        regress=partial(_for_strangers, regress),
         predict_many=partial(_ridge_predictions, alpha=alpha),
         tuned_solve=solve,
         tuned_regress=regress,
@@ -182,7 +196,13 @@ def cpm(*, threshold: Fraction = 0.01) -> LinearModel:
     Connectome-Based Predictive Modeling to Predict Individual Behavior from Brain Connectivity.
     Nature Protocols 12(3), 506-518.
     """
-    return LinearModel("edges", None, regress=partial(_cpm, threshold=threshold))
+    traits = Traits(
+        "connectome-based predictive modelling",
+        tasks=("regression",),
+        search_axis=Axis("threshold", 1e-4, 0.2),
+        stacks=False,
+    )
+    return LinearModel(traits, None, regress=partial(_cpm, threshold=threshold))
 
 
 def mean() -> LinearModel:
@@ -192,7 +212,8 @@ def mean() -> LinearModel:
     ----------
     scikit-learn's ``DummyRegressor`` and ``DummyClassifier`` give the same answers by default.
     """
-    return LinearModel("nothing", _class_shares, regress=_training_mean)
+    traits = Traits("the same answer for everybody", reads="nothing")
+    return LinearModel(traits, _class_shares, regress=_training_mean)
 
 
 def _logistic(features: np.ndarray, labels: np.ndarray, C: float) -> Coefficients:

@@ -1,55 +1,100 @@
-"""From a setup to its learner. This is the only module that tells the kinds of learner apart."""
+"""From a configuration to its learner, and the checks that it can be fitted."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from edgequad_lib.evaluation.task import Task
-from edgequad_lib.models import registry
-from edgequad_lib.models.base import Network
-from edgequad_lib.models.linear import LinearModel
+import pandas as pd
+
+from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.connectomes.representation import Representation
+from edgequad_lib.evaluation.task import Task, task_of
+from edgequad_lib.options import options_for
+from edgequad_lib.training import covariates
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import Factory
 from edgequad_lib.training.feature_learners import EstimatorLearner, LinearLearner
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner
-from edgequad_lib.training.loop import Report
+from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
 from edgequad_lib.training.network_learner import NetworkLearner
-from edgequad_lib.training.setups import Setup
+
+_LEARNERS: dict[str, type[Learner]] = {
+    "linear": LinearLearner,
+    "network": NetworkLearner,
+    "estimator": EstimatorLearner,
+}
+
+
+def new_representation(configuration: Configuration) -> Representation:
+    """Return a configuration's representation, unfitted."""
+    options = options_for(Representation, configuration.shared_options)
+    return Representation(configuration.connectivity, **options)
 
 
 def new_learner(
-    setup: Setup, task: Task, n_regions: int, seed: int = 0, device: str = "cpu"
+    configuration: Configuration, task: Task, n_regions: int, seed: int = 0, device: str = "cpu"
 ) -> Learner:
-    """Build a setup's model, to look at or to restore. Torch's random state is left alone."""
+    """Build the model, to look at or to restore. Torch's random state is left alone."""
     with repeatable(seed):
-        return _built(setup, task, n_regions, seed, device)
+        return _built(configuration, task, n_regions, seed, device)
 
 
 def fit_learner(
-    setup: Setup,
+    configuration: Configuration,
     task: Task,
     n_regions: int,
     training: Inputs,
     validation: Mapping[str, Inputs],
     seed: int = 0,
     device: str = "cpu",
-    report: Report | None = None,
+    on_epoch: OnEpoch | None = None,
 ) -> dict[str, Learner]:
-    """Build a setup's model and fit it, in one random stream. Return its checkpoints."""
-    with repeatable(seed, setup.fit_options.threads):
-        return _built(setup, task, n_regions, seed, device).fit(training, validation, report)
+    """Build the model and fit it, in one random stream. Return its checkpoints."""
+    with repeatable(seed, configuration.threads):
+        learner = _built(configuration, task, n_regions, seed, device)
+        return learner.fit(training, validation, on_epoch)
 
 
-def learner_type(factory: Factory, task: Task, n_regions: int) -> type[Learner]:
-    """Return the kind of learner that a model needs. Only a user's model is built to find out."""
-    if factory.address in registry.MODELS:
-        return NetworkLearner if factory.address in registry.NETWORKS else LinearLearner
-    return type(new_learner(Setup(factory), task, n_regions))
+def examined(factory: Factory, task: Task, n_regions: int) -> Factory:
+    """Return the factory with the traits of what it builds, which a user's has to show."""
+    if factory.is_registered:
+        return factory
+    return replace(factory, traits=new_learner(Configuration.of(factory), task, n_regions).traits)
 
 
-def _built(setup: Setup, task: Task, n_regions: int, seed: int, device: str) -> Learner:
-    model = setup.factory.build(n_regions, task.n_outputs, setup.model_options)
-    kind: type[Learner] = EstimatorLearner
-    if isinstance(model, Network):
-        kind = NetworkLearner
-    elif isinstance(model, LinearModel):
-        kind = LinearLearner
-    return kind(model, setup, task, n_regions, seed, device)
+def checked_learners(configuration: Configuration, cohort: Cohort) -> list[Learner]:
+    """Refuse a configuration that cannot be fitted on the cohort. Return each atlas's learner."""
+    task, subjects = task_of(cohort), cohort.subjects_without_outcome
+    columns = [*configuration.covariates, *configuration.deconfound]
+    if configuration.reads_covariates and not configuration.covariates:
+        columns += covariates.available(subjects)
+    cohort.settle(columns, as_covariates=True)
+    learners = []
+    for scans in cohort.views:
+        if configuration.reads_scans:
+            new_representation(configuration).check(scans, subjects)
+        has_series = scans.series is not None
+        learners.append(checked_learner(configuration, task, scans.n_regions, subjects, has_series))
+    return learners
+
+
+def checked_learner(
+    configuration: Configuration,
+    task: Task,
+    n_regions: int,
+    subjects: pd.DataFrame,
+    has_series: bool,
+) -> Learner:
+    """Check every candidate on one atlas, and return the last one's learner."""
+    for candidate in configuration.candidates:
+        learner = new_learner(configuration.variant(candidate), task, n_regions)
+        learner.check(subjects, has_series)
+    return learner
+
+
+def _built(
+    configuration: Configuration, task: Task, n_regions: int, seed: int, device: str
+) -> Learner:
+    factory = configuration.model
+    model = factory.build(n_regions, task.n_outputs, configuration.model_options)
+    traits = factory.traits_of(model)
+    return _LEARNERS[traits.kind](model, traits, configuration, task, n_regions, seed, device)

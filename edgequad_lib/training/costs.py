@@ -8,9 +8,10 @@ import torch
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.evaluation.task import task_of
 from edgequad_lib.models.base import Batch, Network
-from edgequad_lib.training.building import new_learner
+from edgequad_lib.training.building import new_learner, new_representation
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.setups import Setup
+from edgequad_lib.training.network_learner import recipe_of
 
 #: A network in training keeps about this many arrays of a matrix's size for each subject. That
 #: varies thirtyfold between networks, so where the guess exceeds ``_WORTH_MEASURING`` bytes, a
@@ -22,16 +23,16 @@ _REFITS_PER_JOB = 100
 _NETWORK_REFITS_PER_JOB = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cost:
-    """The cost of one fit of a setup. ``n_weights`` is 0 for a model that is no network."""
+    """The cost of one fit of a configuration. ``n_weights`` is 0 for a model that is no network."""
 
-    setup: Setup
+    configuration: Configuration
     n_weights: int
 
     def seconds(self, cohort: Cohort) -> float:
         """Guess the seconds on one core. Only good for weighing fits against each other."""
-        tangent = self.setup.reads_scans and self.setup.connectivity == "tangent"
+        tangent = self.configuration.reads_scans and self.configuration.connectivity == "tangent"
         return self._learning_seconds(cohort) + 4e-7 * _entries(cohort) * tangent
 
     def refit_seconds(self, cohort: Cohort, n_refits: int) -> float:
@@ -42,9 +43,9 @@ class Cost:
 
     def refits_at_once(self, cohort: Cohort) -> bool:
         """Whether any number of refits on other targets share one factorisation."""
-        simple = self.setup.candidates == ({},) and task_of(cohort).n_outputs <= 2
-        simple = simple and not self.setup.reads_covariates
-        return simple and self.setup.factory.address == "ridge"
+        simple = not self.configuration.tune and task_of(cohort).n_outputs <= 2
+        simple = simple and not self.configuration.reads_covariates
+        return simple and self.configuration.model.traits.refits_at_once
 
     def refits_per_job(self, cohort: Cohort, n_refits: int) -> int:
         """Return how many of some refits on other targets go into one job."""
@@ -54,29 +55,31 @@ class Cost:
 
     def memory(self, cohort: Cohort) -> float:
         """Estimate the bytes that the fit needs, beyond its cohort and its process."""
-        if not self.setup.reads_scans:
+        if not self.configuration.reads_scans:
             return 0.0
         matrices = 4.0 * _entries(cohort)
         if not self.n_weights:  # the edges are also copied, once in double precision
             # Adjusted matrices are made again, for five inner folds whose edges are kept.
-            return (6.5 if self.setup.representation().adjustments else 2.2) * matrices
+            return (6.5 if new_representation(self.configuration).adjustments else 2.2) * matrices
         # Each weight comes with its gradient, Adam's two moments and checkpoints.
         return 1.2 * matrices + 20.0 * self.n_weights + self._activation_bytes(cohort)
 
     def _learning_seconds(self, cohort: Cohort) -> float:
-        entries = _entries(cohort) if self.setup.reads_scans else 100 * len(cohort)
-        epochs = min(self.setup.options.get("epochs") or 30, 30) if self.n_weights else 0.3
-        return 3e-7 * entries * epochs * len(self.setup.candidates)
+        entries = _entries(cohort) if self.configuration.reads_scans else 100 * len(cohort)
+        epochs = min(self.configuration.epochs or 30, 30) if self.n_weights else 0.3
+        return 3e-7 * entries * epochs * len(self.configuration.candidates)
 
     def _activation_bytes(self, cohort: Cohort) -> float:
-        setup = self.setup.variant(self.setup.candidates[-1])
+        configuration = self.configuration.variant(self.configuration.candidates[-1])
         n_regions, task = max(view.n_regions for view in cohort.views), task_of(cohort)
-        batch_size = setup.options.get("batch_size") or (64 if setup.recipe == "own" else 16)
+        batch_size: float = configuration.batch_size or (
+            64 if configuration.recipe == "own" else 16
+        )
         guess = 4.0 * _TYPICAL_ACTIVATIONS * min(batch_size, len(cohort)) * n_regions**2
         if guess < _WORTH_MEASURING:
             return guess
-        network = new_learner(setup, task, n_regions).model
-        batch_size = min(setup.recipe_of(network).batch_size, 0.7 * len(cohort))
+        network = new_learner(configuration, task, n_regions).model
+        batch_size = min(recipe_of(configuration, network).batch_size, 0.7 * len(cohort))
         # The backward pass adds the gradients of the largest activations.
         return 1.25 * batch_size * _saved_bytes(network, n_regions, max(2, task.n_outputs))
 

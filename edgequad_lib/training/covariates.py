@@ -11,12 +11,6 @@ from edgequad_lib.encoding import check_columns, design, levels_of
 from edgequad_lib.errors import InputError, some
 
 
-def named(text: str) -> list[str]:
-    """Read a list of columns, such as ``"age+sex"``."""
-    names = (name.strip() for name in text.replace(",", "+").split("+"))
-    return [name for name in dict.fromkeys(names) if name.lower() not in ("", "none")]
-
-
 def available(subjects: pd.DataFrame, columns: Sequence[str] = ()) -> list[str]:
     """Name those of the columns that exist and vary; by default, of age, sex, motion and site."""
     wanted = columns or (*COVARIATES, "site")

@@ -21,14 +21,11 @@ from edgequad_lib.cohorts.cohort import ONE_SITE
 from edgequad_lib.errors import InputError, choose
 from edgequad_lib.evaluation.splits import training_and_validation
 from edgequad_lib.evaluation.task import Classification, Regression, Task
-from edgequad_lib.options import convert_options, parse_options
-from edgequad_lib.training.building import fit_learner, learner_type
+from edgequad_lib.options import parse_options
+from edgequad_lib.training.building import checked_learner, examined, fit_learner
+from edgequad_lib.training.configuration import UNSEARCHABLE, Configuration, option_names
 from edgequad_lib.training.factories import Factory, find_factory
 from edgequad_lib.training.learners import Inputs
-from edgequad_lib.training.needs import check_model
-from edgequad_lib.training.network_learner import NetworkLearner
-from edgequad_lib.training.objectives import OBJECTIVES
-from edgequad_lib.training.setups import RECIPES, UNSEARCHABLE, Setup, option_types
 
 #: In a Pipeline, these shared options are the business of other steps.
 _NOT_OURS = set(UNSEARCHABLE) - {"threads", "select"}
@@ -67,15 +64,16 @@ class _ConnectomeEstimator(BaseEstimator):
 
     def _fit(self, task: Task, X: np.ndarray, targets: np.ndarray, sites: Any) -> Self:
         check_consistent_length(X, sites)
-        factory, self.shape_ = find_factory(self.model), X.shape[1:]
+        self.shape_ = X.shape[1:]
         size = X.shape[1] if X.ndim == 3 else _side(X.shape[1])
-        is_network = learner_type(factory, task, size) is NetworkLearner
+        factory = examined(find_factory(self.model), task, size)
+        is_network = factory.traits.has_epochs
         self.has_diagonal_ = X.ndim == 2 and is_network and self._has_diagonal(X)
-        setup, matrices = self._setup(factory, is_network), self._matrices(X, factory)
+        configuration, matrices = self._configuration(factory), self._matrices(X, factory)
         size = matrices.shape[1] if matrices.ndim == 3 else size
         site = ONE_SITE if sites is None else np.asarray(sites).astype(str)
         subjects = pd.DataFrame({"site": site}, index=range(len(X)))
-        check_model(setup, task, size, subjects, has_series=False)
+        checked_learner(configuration, task, size, subjects, has_series=False)
 
         def part(rows: Any) -> Inputs:
             return Inputs(matrices[rows], targets[rows], subjects.iloc[rows])
@@ -87,7 +85,9 @@ class _ConnectomeEstimator(BaseEstimator):
             table = subjects.assign(label=targets)
             training, held_out = training_and_validation(table, rng, targets=strata)
             validation = {"best": part(held_out)}
-        fitted = fit_learner(setup, task, size, part(training), validation, seed, self.device)
+        fitted = fit_learner(
+            configuration, task, size, part(training), validation, seed, self.device
+        )
         self.learner_ = fitted["best"]
         return self
 
@@ -101,26 +101,19 @@ class _ConnectomeEstimator(BaseEstimator):
                 f"and now has {array.shape[1:]}."
             )
         validate_data(self, X, reset=False, skip_check_array=True)  # a table's column names
-        matrices = self._matrices(array, self.learner_.setup.factory)
+        matrices = self._matrices(array, self.learner_.configuration.model)
         subjects = pd.DataFrame({"site": [ONE_SITE] * len(array)})
         return self.learner_.predict(Inputs(matrices, np.full(len(array), -1), subjects))
 
-    def _setup(self, factory: Factory, is_network: bool) -> Setup:
-        options = parse_options(self.options)
-        if is_network:
+    def _configuration(self, factory: Factory) -> Configuration:
+        options, not_ours = parse_options(self.options), _NOT_OURS - set(factory.option_types)
+        for name in options:
+            choose("option", name, [one for one in option_names(factory) if one not in not_ours])
+        settings: dict[str, Any] = {"objective": self.objective, "recipe": self.recipe}
+        if factory.traits.has_epochs:
             lengths = {"epochs": self.epochs, "patience": self.patience}
-            options |= {name: value for name, value in lengths.items() if value is not None}
-        types = {
-            name: kind
-            for name, kind in option_types(factory, is_network).items()
-            if name not in _NOT_OURS or name in factory.option_types
-        }
-        return Setup(
-            factory,
-            objective=choose("objective", self.objective, OBJECTIVES),
-            recipe=choose("recipe", self.recipe, RECIPES),
-            options=convert_options(options, types),
-        )
+            settings |= {name: value for name, value in lengths.items() if value is not None}
+        return Configuration.of(factory, options=options, **settings)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -145,7 +138,7 @@ class _ConnectomeEstimator(BaseEstimator):
 
     def _matrices(self, X: np.ndarray, factory: Factory) -> np.ndarray:
         """Fold vectors back into matrices. Those that are no triangle stay as ready features."""
-        if factory.reads != "edges":
+        if factory.traits.reads != "edges":
             return np.empty((len(X), 0, 0))
         if X.ndim == 3 and X.shape[1] == X.shape[2]:
             return np.array(X, order="C")

@@ -2,19 +2,20 @@
 
 import hashlib
 import inspect
+import pkgutil
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial, reduce
-from importlib import import_module
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 import joblib
 import torch
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from torch import Tensor, nn
 
 from edgequad_lib.errors import InputError
@@ -22,14 +23,16 @@ from edgequad_lib.files import search_current_folder
 from edgequad_lib.models import registry
 from edgequad_lib.models.base import Batch, Losses, Network
 from edgequad_lib.models.linear import LinearModel
+from edgequad_lib.models.traits import INVERSE_PENALTY, LEARNING_RATE, TaskKind, Traits
 from edgequad_lib.options import convert, option_defaults, option_parameters
 
 _SIZES = ("n_regions", "n_classes")
+_UNEXAMINED = Traits("a model", "network", search_axis=LEARNING_RATE)
 
 
 @dataclass(frozen=True, eq=False)
 class Factory:
-    """What builds a fresh model, and what identifies that model.
+    """What builds a fresh model, and what identifies and describes that model.
 
     Attributes
     ----------
@@ -41,24 +44,39 @@ class Factory:
         The text that finds ``target`` again in another process, if any does.
     revision : str
         Changes whenever the model's behaviour may have.
-    reads : {"edges", "covariates", "nothing"}
+    traits : Traits
+        A user's model is taken for a network, which has the most options, until ``examined`` in
+        ``building.py`` has built it.
     """
 
     name: str
     target: Any
     address: str | None
     revision: str
-    reads: str = "edges"
+    traits: Traits = _UNEXAMINED
 
     @property
+    def is_registered(self) -> bool:
+        """Whether it is one of this package's models, whatever results call it."""
+        return self.address in registry.MODELS
+
+    @cached_property
     def option_types(self) -> dict[str, Any]:
-        """The annotation of each option that the model takes."""
+        """The annotation of each option that the model takes; ``Any`` if none can be checked."""
         if isinstance(self.target, nn.Module):
             return {}
         if _is_estimator(self.target):
             return dict.fromkeys(self.target.get_params(), Any)
-        parameters = option_parameters(self.target)
-        return {name: p.annotation for name, p in parameters.items() if name not in _SIZES}
+        return {
+            name: parameter.annotation if _is_checkable(parameter.annotation) else Any
+            for name, parameter in option_parameters(self.target).items()
+            if name not in _SIZES
+        }
+
+    @property
+    def standard_options(self) -> Mapping[str, Any]:
+        """The options that the ``standard`` recipe sets."""
+        return getattr(self.target, "standard_options", {})
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -71,10 +89,32 @@ class Factory:
             if name not in _SIZES
         }
 
+    def convert(self, name: str, value: object) -> Any:
+        """Check one of the model's own options.
+
+        ``none`` is None, as scikit-learn means it. For any other unannotated option whose default
+        is a word, as in ``norm="batch"``, it is one more word.
+        """
+        kind = self.option_types[name]
+        if kind is Any and isinstance(value, str) and value.lower() == "none":
+            takes_words = isinstance(self.defaults.get(name), str)
+            return value if takes_words and not hasattr(self.target, "get_params") else None
+        return convert(name, value, kind)
+
+    def traits_of(self, built: Any) -> Traits:
+        """Return the traits of a model that this factory has built."""
+        if isinstance(built, LinearModel):
+            return built.traits
+        if not isinstance(built, Network):
+            return _estimator_traits(built, self.option_types)
+        if self.is_registered:
+            return self.traits
+        name = getattr(self.target, "__name__", type(self.target).__name__)
+        return _network_traits(built, f"the PyTorch module {self.name if '<' in name else name}")
+
     def build(self, n_regions: int, n_classes: int, options: Mapping[str, Any]) -> Any:
         """Return a fresh ``Network``, ``LinearModel`` or scikit-learn estimator."""
-        types = self.option_types
-        own = {name: convert(name, v, types[name]) for name, v in options.items() if name in types}
+        own = {name: value for name, value in options.items() if name in self.option_types}
         if isinstance(self.target, nn.Module):
             built = deepcopy(self.target)
         elif _is_estimator(self.target):
@@ -113,8 +153,10 @@ def find_factory(model: object, name: str | None = None) -> Factory:
     if isinstance(model, str) and ":" not in model:
         target = registry.factory(model)
         if model in registry.LINEAR:
-            return Factory(name or model, target, model, str(target().revision), target().reads)
-        return Factory(name or model, target, model, str(registry.network_class(model).revision))
+            return Factory(name or model, target, model, str(target().revision), target().traits)
+        network = registry.network_class(model)
+        traits = _network_traits(network, f"the neural network {model}")
+        return Factory(name or model, target, model, str(network.revision), traits)
     target = imported(model) if isinstance(model, str) else cast(Any, model)
     if not (callable(target) or _is_estimator(target)):
         raise InputError(
@@ -123,7 +165,46 @@ def find_factory(model: object, name: str | None = None) -> Factory:
         )
     address = model if isinstance(model, str) else address_of(target)
     own_name = model if isinstance(model, str) else getattr(target, "__name__", None)
-    return Factory(name or own_name or type(target).__name__, target, address, fingerprint(target))
+    return Factory(name or own_name or type(target).__name__, target, address, code_hash(target))
+
+
+def _network_traits(network: Network | type[Network], description: str) -> Traits:
+    tasks: tuple[TaskKind, ...] = ("classification", "regression")
+    if network.needs_classes:
+        tasks = ("classification",)
+    return Traits(description, "network", tasks=tasks, search_axis=LEARNING_RATE, stacks=False)
+
+
+def _estimator_traits(estimator: Any, options: Mapping[str, Any]) -> Traits:
+    name, has_probabilities = type(estimator).__name__, hasattr(estimator, "predict_proba")
+    tasks: tuple[TaskKind, ...] = ("regression",) if is_regressor(estimator) else ()
+    if is_classifier(estimator) and (has_probabilities or hasattr(estimator, "decision_function")):
+        tasks = ("classification",)
+    # scikit-learn ends in CV the name of whatever cross-validates within its own fit.
+    parts = [type(one).__name__ for one in (estimator, *estimator.get_params().values())]
+    searches = [one for one in parts if one.endswith("CV") and one != "CalibratedClassifierCV"]
+    calibration = "" if has_probabilities else "the softmax of its decision function, uncalibrated"
+    if "CalibratedClassifierCV" in parts:
+        calibration = "CalibratedClassifierCV"
+    from_sklearn = type(estimator).__module__.startswith("sklearn.")
+    return Traits(
+        f"scikit-learn's {name}" if from_sklearn else f"the estimator {name}",
+        "estimator",
+        tasks=tasks,
+        search_axis=LEARNING_RATE if LEARNING_RATE.option in options else INVERSE_PENALTY,
+        tunes=f"its hyperparameters, by {searches[0]} on the training subjects" if searches else "",
+        calibration=calibration,
+    )
+
+
+def _is_checkable(kind: Any) -> bool:
+    """Tell whether an annotation is of numbers and words. Users' other ones are often loose."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return all(map(_is_checkable, parts))
+    if origin is Annotated:
+        return _is_checkable(parts[0])
+    return origin is Literal or kind in (bool, int, float, str, NoneType)
 
 
 @contextmanager
@@ -177,12 +258,11 @@ def _call(factory: Callable[..., Any], sizes: dict[str, int], options: dict[str,
 
 def imported(address: str, from_here: bool = True) -> Any:
     """Return what ``package.module:name`` names. ``from_here`` searches the current folder too."""
-    module, _, attribute = address.partition(":")
     if from_here:
         search_current_folder()
     with blaming(f"{address!r} cannot be imported"):
         try:
-            return reduce(getattr, attribute.split("."), import_module(module))
+            return pkgutil.resolve_name(address)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(
                 f"{address!r} cannot be imported: {error}. Write package.module:name, "
@@ -196,7 +276,7 @@ def address_of(target: object) -> str | None:
     return None if module == "__main__" or "<" in name else f"{module}:{name}"
 
 
-def fingerprint(target: Any) -> str:
+def code_hash(target: Any) -> str:
     """Hash a user's model: its settings and weights, its code, and the module that defines it."""
     content = hashlib.sha256()
     seen: set[int] = set()

@@ -3,19 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
 
 from edgequad_lib.connectomes.measures import upper_triangle
-from edgequad_lib.errors import InputError
 from edgequad_lib.models.linear import Fold, Holdout, LinearModel, stratified_rows
+from edgequad_lib.options import is_plain, option_parameters
 from edgequad_lib.training import covariates
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner
-from edgequad_lib.training.loop import Report
+from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
 from edgequad_lib.training.patterns import raw_of
 from edgequad_lib.training.stacking import Stack, fit_stack, telling_columns
 
@@ -24,27 +23,25 @@ class _FeatureLearner(Learner):
     """A learner of feature vectors: each matrix's upper triangle, or else the covariates."""
 
     def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
-        name, objective = self.setup.factory.name, self.setup.objective
-        if objective != "erm":
-            raise InputError(f"{objective} trains networks, and {name} is none. Use erm.")
-        if self.setup.reads_covariates:
-            covariates.check(subjects, covariates.named(self.setup.fit_options.covariates), name)
+        super().check(subjects, has_series)
+        if self.configuration.reads_covariates:
+            covariates.check(subjects, self.configuration.covariates, self.configuration.model.name)
 
     def fit(
-        self, training: Inputs, validation: Mapping[str, Inputs], report: Report | None = None
+        self, training: Inputs, validation: Mapping[str, Inputs], on_epoch: OnEpoch | None = None
     ) -> dict[str, Self]:
-        if self.setup.reads_covariates:
-            columns = covariates.named(self.setup.fit_options.covariates)
+        if self.configuration.reads_covariates:
+            columns = self.configuration.covariates
             self.details["covariates"] = covariates.learn(training.subjects, columns)
-        features = _edges(training) if self.setup.reads_scans else self._features(training)
+        features = _edges(training) if self.configuration.reads_scans else self._features(training)
         held_out = self._fit(features, training)
-        if self.setup.reads_scans and self.setup.reads_covariates:
+        if self.configuration.reads_scans and self.configuration.reads_covariates:
             self._add_covariates(self._stack(features, training, held_out))
-        self.mark_if_one_class(*validation.values(), training)
+        self.mark_if_constant(*validation.values(), training)
         return {name: self.holding(self.arrays, self.details) for name in validation or ["best"]}
 
     def predict(self, inputs: Inputs) -> np.ndarray:
-        with repeatable(0, self.setup.fit_options.threads):
+        with repeatable(0, self.configuration.threads):
             return self._predict(self._features(inputs))
 
     @abstractmethod
@@ -91,8 +88,7 @@ class _FeatureLearner(Learner):
         if "covariates" not in self.details:
             return _edges(inputs)
         encoded = covariates.encode(inputs.subjects, self.details["covariates"])
-        # Formats 1 and 2 stored a scale for the covariates beside the edges.
-        return np.hstack([_edges(inputs), self.details.get("covariate_scale", 1.0) * encoded])
+        return np.hstack([_edges(inputs), encoded])
 
 
 class LinearLearner(_FeatureLearner):
@@ -100,25 +96,19 @@ class LinearLearner(_FeatureLearner):
 
     model: LinearModel
 
-    def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
-        super().check(subjects, has_series)
-        name = self.setup.factory.name
-        if self.task.classes and self.model.solve is None:
-            raise InputError(
-                f"{name} predicts a number, not a class. Set target_column, or use logistic."
-            )
-        if not self.task.classes and self.model.regress is None:
-            raise InputError(
-                f"{name} predicts a class, and {self.task.column} is a number. Use ridge or cpm."
-            )
-        if self.setup.fit_options.with_covariates and self.setup.factory.address == "cpm":
-            raise InputError("cpm adds up edges, and cannot take with_covariates. Use ridge.")
-
     @property
     def holds_out(self) -> bool:
-        if self.task.classes:
-            return self.model.tuned_solve is not None
-        return self.model.tuned_regress is not None and self.setup.options.get("alpha") is None
+        return bool(self.traits.tunes or (self.task.classes and self.traits.calibration))
+
+    def describe(self, training: Inputs) -> dict[str, Any]:
+        if not self.traits.tunes:
+            return super().describe(training)
+        how = "leave-one-out on the training subjects"
+        if training.readjusted:
+            how = "inner folds of the training subjects, each adjusted anew"
+        elif training.groups is not None:
+            how = "leaving out one group of training subjects at a time"
+        return super().describe(training) | {"tunes_itself": f"{self.traits.tunes}, by {how}"}
 
     def predict_many(
         self, training: Inputs, targets: np.ndarray, test: Inputs
@@ -126,7 +116,7 @@ class LinearLearner(_FeatureLearner):
         if (
             self.model.predict_many is None
             or self.task.n_outputs > 2
-            or self.setup.reads_covariates
+            or self.configuration.reads_covariates
         ):
             return None
         coded = 2.0 * targets - 1 if self.task.classes else targets
@@ -169,20 +159,12 @@ class EstimatorLearner(_FeatureLearner):
     storable = False
     stack: Stack | None = None
 
-    def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
-        super().check(subjects, has_series)
-        name, model = self.setup.factory.name, self.model
-        if not self.task.classes:
-            if not is_regressor(model):
-                raise InputError(f"{name} must be a regressor, as {self.task.column} is a number.")
-        elif not is_classifier(model) or not (
-            hasattr(model, "predict_proba") or hasattr(model, "decision_function")
-        ):
-            raise InputError(
-                f"{name} must be a classifier with predict_proba or decision_function."
-            )
+    def describe(self, training: Inputs) -> dict[str, Any]:
+        """Its options are the parameters that differ from the defaults of its class."""
+        return super().describe(training) | {"options": self.changed, "changed": list(self.changed)}
 
     def _fit(self, features: np.ndarray, training: Inputs) -> None:
+        self.changed = _changed_parameters(self.model)
         unseeded = [
             name
             for name, value in self.model.get_params().items()
@@ -215,6 +197,15 @@ class EstimatorLearner(_FeatureLearner):
             return np.asarray(self.model.predict_proba(features), dtype=float)
         margins = np.asarray(self.model.decision_function(features), dtype=float)
         return self.task.link(np.outer(margins, [0, 1]) if margins.ndim == 1 else margins)
+
+
+def _changed_parameters(estimator: Any) -> dict[str, Any]:
+    defaults = {name: repr(p.default) for name, p in option_parameters(type(estimator)).items()}
+    return {
+        name: value if is_plain(value) else " ".join(repr(value).split())
+        for name, value in estimator.get_params(deep=False).items()
+        if repr(value) != defaults.get(name)
+    }
 
 
 def _holdout(training: Inputs) -> Holdout:

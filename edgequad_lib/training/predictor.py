@@ -20,12 +20,12 @@ from edgequad_lib.evaluation.task import Classification, Task, task_from, task_o
 from edgequad_lib.models.base import Network
 from edgequad_lib.models.linear import Fold, stratified_rows
 from edgequad_lib.training import covariates, storage
-from edgequad_lib.training.building import fit_learner, new_learner
+from edgequad_lib.training.building import fit_learner, new_learner, new_representation
+from edgequad_lib.training.configuration import OPTIONS, Configuration
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner
-from edgequad_lib.training.loop import Diverged, Report
+from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
+from edgequad_lib.training.loop import Diverged
 from edgequad_lib.training.patterns import edge_pattern
-from edgequad_lib.training.setups import Setup
 
 #: One validation part, several by the names of their checkpoints, or none.
 Validation = Cohort | Mapping[str, Cohort] | None
@@ -51,8 +51,8 @@ class Predictor:
         After ``fit``, the ``edge_pattern`` in the training part.
     """
 
-    def __init__(self, setup: Setup, seed: int = 0, device: str = "cpu") -> None:
-        self.setup, self.seed, self.device = setup, seed, device
+    def __init__(self, configuration: Configuration, seed: int = 0, device: str = "cpu") -> None:
+        self.configuration, self.seed, self.device = configuration, seed, device
         self.task: Task = Classification()
         self.layouts: list[Layout] = []
         self.representations: list[Representation] = []
@@ -68,7 +68,7 @@ class Predictor:
         return self.task.classes
 
     def fit(
-        self, train: Cohort, validation: Validation = None, report: Report | None = None
+        self, train: Cohort, validation: Validation = None, on_epoch: OnEpoch | None = None
     ) -> Self:
         """Learn from ``train``, and keep a checkpoint for each part of ``validation``.
 
@@ -82,7 +82,7 @@ class Predictor:
         outputs: dict[str, list[np.ndarray]] = {name: [] for name in parts}
         for view, scans in enumerate(train.views):
             representation, training, held_out = self._represent(view, train, parts)
-            log = _tagged(report, atlas=scans.atlas) if len(train.views) > 1 else report
+            log = _tagged(on_epoch, atlas=scans.atlas) if len(train.views) > 1 else on_epoch
             folds = self._inner_folds(view, train)
             checkpoints = self._search(scans.n_regions, training, held_out, folds, log)
             self.representations.append(representation)
@@ -131,7 +131,7 @@ class Predictor:
         ndarray of shape (n_columns, n_test_subjects, n_outputs)
         """
         inputs = self.inputs(test) if isinstance(test, Cohort) else test
-        with repeatable(self.seed, self.setup.fit_options.threads):
+        with repeatable(self.seed, self.configuration.threads):
             outputs = [self._refit_view(view, one, targets) for view, one in enumerate(inputs)]
         return self._combined(outputs)
 
@@ -144,7 +144,7 @@ class Predictor:
         inputs = []
         for view, layout in enumerate(self.layouts):
             scans = by_atlas.get(layout.atlas, cohort.views[view])
-            aligned = layout.align(scans, self.setup.connectivity_name)
+            aligned = layout.align(scans, self.configuration.labels["connectivity"])
             inputs.append(self._inputs(self.representations[view], aligned, cohort))
         return inputs
 
@@ -172,7 +172,10 @@ class Predictor:
         return self.checkpoint(checkpoint, view).network()
 
     def record(self) -> dict[str, Any]:
-        """Return what a fit's record says of the predictor.
+        """After ``fit``, return what a fit's record says of the predictor.
+
+        ``model`` describes the model, and ``configuration`` has the shared settings as they were
+        in force. An option that was searched is under ``search`` alone.
 
         ``details`` are those of the first atlas's last checkpoint; an ensemble has ``not_learned``
         only if it learned on no atlas. ``kept`` has, for each atlas and checkpoint, the
@@ -194,6 +197,7 @@ class Predictor:
         ]
         layouts = [vars(layout) for layout in self.layouts]
         found = {"details": details, "kept": kept, "layouts": layouts}
+        found |= {"model": self._model_record(), "configuration": self._configuration_record()}
         return self.task.describe() | last[0].how_trained() | found
 
     def save(self) -> dict[str, bytes]:
@@ -207,7 +211,7 @@ class Predictor:
             details = {name: one.details for name, one in checkpoints.items()}
             atlases.append({"layout": vars(self.layouts[view]), "checkpoints": details})
         description = {"seed": self.seed, **self.task.describe(), "members": atlases}
-        return storage.to_files(self.setup, description, arrays)
+        return storage.to_files(self.configuration, description, arrays)
 
     @classmethod
     def load(
@@ -223,26 +227,49 @@ class Predictor:
         ``model`` and ``connectivity`` are the user's own objects, to use in place of what the files
         name. ``folder`` is the run's folder, from which no code is imported.
         """
-        setup, stored, arrays = storage.from_files(files, folder, model, connectivity)
-        predictor = cls(setup, stored["seed"], device)
+        configuration, stored, arrays = storage.from_files(files, folder, model, connectivity)
+        predictor = cls(configuration, stored["seed"], device)
         predictor.task = task_from(stored)
         for view, atlas in enumerate(stored["members"]):
             layout, checkpoints = Layout(**atlas["layout"]), {}
             for name, details in atlas["checkpoints"].items():
-                chosen = setup.variant(details.get("candidate", {}))
+                chosen = configuration.variant(details.get("candidate", {}))
                 learner = predictor._new_learner(chosen, layout.n_regions)
                 checkpoints[name] = learner.holding(arrays[view, name], details)
             learned = arrays.get((view, "representation"), {})
             predictor.layouts.append(layout)
-            predictor.representations.append(setup.representation().restore(learned))
+            predictor.representations.append(new_representation(configuration).restore(learned))
             predictor.checkpoints.append(checkpoints)
         return predictor
+
+    def _model_record(self) -> dict[str, Any]:
+        training, _ = self._seen[0]
+        model, searched = self.checkpoint().describe(training), self.configuration.tune
+        options = {name: value for name, value in model["options"].items() if name not in searched}
+        changed = [name for name in model["changed"] if name in options]
+        return model | {"options": options, "changed": changed}
+
+    def _configuration_record(self) -> dict[str, Any]:
+        """Return each shared option's value; None if it did not apply, or was searched."""
+        configuration, task = self.configuration, self.task
+        values = {name: getattr(configuration, name) for name in OPTIONS}
+        values |= self.checkpoint().in_force()
+        values["standardize"] = configuration.standardize and configuration.reads_scans
+        shrinks = self.representations[0].measure.shrinks_matrices
+        if not shrinks or all(layout.has_series for layout in self.layouts):
+            values["shrinkage"] = None
+        chooses = self.checkpoint().traits.has_epochs or len(configuration.candidates) > 1
+        if chooses and configuration.select is None:
+            values["select"] = task.headline if len(task.classes) > 2 else "loss"
+        values |= dict.fromkeys(set(configuration.tune) & set(values))
+        labels = {n: configuration.labels[n] for n in ("connectivity", "objective", "recipe")}
+        return labels | values | {"search": dict(configuration.tune)}
 
     def _represent(
         self, view: int, train: Cohort, others: Mapping[str, Cohort]
     ) -> tuple[Representation, Inputs, dict[str, Inputs]]:
         """Fit one atlas's representation on ``train``, and apply it to that and to the others."""
-        representation = self.setup.representation()
+        representation = new_representation(self.configuration)
         training = self._inputs(representation, train.views[view], train, fitting=True)
         rest = {n: self._inputs(representation, one.views[view], one) for n, one in others.items()}
         return representation, training, rest
@@ -251,7 +278,7 @@ class Predictor:
         self, representation: Representation, scans: Scans, cohort: Cohort, fitting: bool = False
     ) -> Inputs:
         targets, subjects = self.task.targets(cohort), cohort.subjects_without_outcome
-        if not self.setup.reads_scans:
+        if not self.configuration.reads_scans:
             return Inputs(np.empty((len(cohort), 0, 0)), targets, subjects)
         transform = representation.fit_transform if fitting else representation.transform
         matrices = transform(scans, subjects)
@@ -281,22 +308,22 @@ class Predictor:
         training: Inputs,
         validation: Mapping[str, Inputs],
         folds: Iterable[tuple[Inputs, Inputs]],
-        report: Report | None = None,
+        on_epoch: OnEpoch | None = None,
     ) -> dict[str, Learner]:
         """Return, for each validation part, the checkpoint of the candidate that does best on it.
 
         Without a validation part, the ``folds`` choose. A candidate that diverges drops out.
         """
-        candidates = dict(enumerate(self.setup.candidates))
-        if self.setup.candidates == ({},):
-            return self._fit_one({}, n_regions, training, validation, report)
+        candidates = dict(enumerate(self.configuration.candidates))
+        if not self.configuration.tune:
+            return self._fit_one({}, n_regions, training, validation, on_epoch)
         if not validation and len(candidates) > 1:
             number = self._cross_validate(n_regions, folds)
             candidates = {number: candidates[number]}
         best: dict[str, Learner] = {}
         keys: dict[str, tuple[float, float]] = {}
         for number, candidate in candidates.items():
-            log = _tagged(report, candidate=number)
+            log = _tagged(on_epoch, candidate=number)
             with suppress(Diverged):
                 fitted = self._fit_one(candidate, n_regions, training, validation, log)
                 for name, learner in fitted.items():
@@ -312,23 +339,23 @@ class Predictor:
     def _cross_validate(self, n_regions: int, folds: Iterable[tuple[Inputs, Inputs]]) -> int:
         """Return the number of the candidate whose out-of-fold outputs, pooled, are best."""
         targets = []
-        outputs: list[list[np.ndarray]] = [[] for _ in self.setup.candidates]
+        outputs: list[list[np.ndarray]] = [[] for _ in self.configuration.candidates]
         for training, held_out in folds:
             targets.append(held_out.targets)
-            for own, candidate in zip(outputs, self.setup.candidates, strict=True):
+            for own, candidate in zip(outputs, self.configuration.candidates, strict=True):
                 learner = self._fit_one(candidate, n_regions, training, {})["best"]
                 own.append(learner.predict(held_out))
-        truth, select = np.concatenate(targets), self.setup.fit_options.select
+        truth, select = np.concatenate(targets), self.configuration.select
         keys = [self.task.selection_key(truth, np.concatenate(own), select) for own in outputs]
         return keys.index(min(keys))
 
     def _refit_view(self, view: int, tested: Inputs, targets: pd.DataFrame) -> np.ndarray:
         assert self._train is not None, "only a predictor that was fitted here can be refitted"
-        n_regions, searches = self.layouts[view].n_regions, self.setup.candidates != ({},)
+        n_regions, searches = self.layouts[view].n_regions, bool(self.configuration.tune)
         training, validation = self._seen[view]
         if not searches:
             columns = targets.loc[training.subjects.index].to_numpy()
-            learner = self._new_learner(self.setup, n_regions)
+            learner = self._new_learner(self.configuration, n_regions)
             if (at_once := learner.predict_many(training, columns, tested)) is not None:
                 return at_once
         folds = list(self._inner_folds(view, self._train)) if searches and not validation else []
@@ -349,18 +376,25 @@ class Predictor:
         n_regions: int,
         training: Inputs,
         validation: Mapping[str, Inputs],
-        report: Report | None = None,
+        on_epoch: OnEpoch | None = None,
     ) -> dict[str, Learner]:
-        setup = self.setup.variant(candidate)
+        configuration = self.configuration.variant(candidate)
         return fit_learner(
-            setup, self.task, n_regions, training, validation, self.seed, self.device, report
+            configuration,
+            self.task,
+            n_regions,
+            training,
+            validation,
+            self.seed,
+            self.device,
+            on_epoch,
         )
 
-    def _new_learner(self, setup: Setup, n_regions: int) -> Learner:
-        return new_learner(setup, self.task, n_regions, self.seed, self.device)
+    def _new_learner(self, configuration: Configuration, n_regions: int) -> Learner:
+        return new_learner(configuration, self.task, n_regions, self.seed, self.device)
 
     def _key(self, part: Inputs, outputs: np.ndarray) -> tuple[float, float]:
-        return self.task.selection_key(part.targets, outputs, self.setup.fit_options.select)
+        return self.task.selection_key(part.targets, outputs, self.configuration.select)
 
     def _combined(self, by_atlas: list[np.ndarray]) -> np.ndarray:
         return by_atlas[0] if len(by_atlas) == 1 else self.task.combine(by_atlas)
@@ -386,6 +420,6 @@ def _retargeted(inputs: Inputs, targets: pd.Series) -> Inputs:
     return replace(inputs, targets=targets.loc[inputs.subjects.index].to_numpy())
 
 
-def _tagged(report: Report | None, **tags: Any) -> Report | None:
-    """Add columns to each row that ``report`` gets."""
-    return None if report is None else lambda row: report({**tags, **row})
+def _tagged(on_epoch: OnEpoch | None, **tags: Any) -> OnEpoch | None:
+    """Add columns to each row that ``on_epoch`` gets."""
+    return None if on_epoch is None else lambda row: on_epoch({**tags, **row})

@@ -14,15 +14,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.simulator import Simulation
-from edgequad_lib.errors import InputError, choose
+from edgequad_lib.errors import InputError
 from edgequad_lib.layers.common import count_weights
 from edgequad_lib.models.base import Batch, Network, Recipe
 from edgequad_lib.models.registry import NETWORKS
-from edgequad_lib.options import Count, convert, convert_options, parse_options
+from edgequad_lib.options import Count, convert
+from edgequad_lib.training.configuration import Configuration, check_option_names
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.hardware import find_device, ordered_sums, repeatable
 from edgequad_lib.training.loop import Optimiser, Trainer
-from edgequad_lib.training.setups import Setup, option_types
+from edgequad_lib.training.network_learner import input_mixup_of, recipe_of
 
 #: An epoch is reckoned on as many subjects as train in a split of ABIDE.
 EPOCH_SUBJECTS = 609
@@ -41,20 +42,15 @@ def profile(
     ``matmul_gflops`` is the rate of ``torch.mm`` on float32 matrices of side 1024.
     """
     factories = [find_factory(name.strip()) for name in (model.split(",") if model else NETWORKS)]
-    given, where = parse_options(options), find_device(device)
-    types = [option_types(factory, is_network=True) for factory in factories]
-    for name in given:
-        choose("option", name, {known for one in types for known in one})
-    setups = [
-        Setup(factory, options=convert_options({n: v for n, v in given.items() if n in own}, own))
-        for factory, own in zip(factories, types, strict=True)
-    ]
-    size = setups[0].options.get("batch_size") or Recipe().batch_size
+    check_option_names(factories, options)
+    configurations = [Configuration.of(factory, options=options) for factory in factories]
+    where = find_device(device)
+    size = configurations[0].batch_size or Recipe().batch_size
     cohort = Simulation(max(size, 2)).cohort(f"custom{convert('regions', regions, Count)}")
-    with repeatable(0, setups[0].fit_options.threads), ordered_sums(where):
+    with repeatable(0, configurations[0].threads), ordered_sums(where):
         square = torch.rand(1024, 1024, device=where)
         rate = 2 * 1024**3 / median_seconds(lambda: square @ square, where, 0.5) / 1e9
-        rows = [_measure(setup, cohort, where) for setup in setups]
+        rows = [_measure(configuration, cohort, where) for configuration in configurations]
     return pd.DataFrame(rows).assign(matmul_gflops=round(rate, 1))
 
 
@@ -82,21 +78,25 @@ def training_batch(network: Network, cohort: Cohort) -> Batch:
     return batch
 
 
-def training_step(setup: Setup, network: Network, batch: Batch) -> Callable[[], object]:
+def training_step(
+    configuration: Configuration, network: Network, batch: Batch
+) -> Callable[[], object]:
     """Return the loop's own step, on a fixed batch."""
-    recipe, sites = setup.recipe_of(network), torch.zeros(len(batch), dtype=torch.long)
-    mixup = setup.input_mixup_of(network)
-    trainer = Trainer(network.train(), recipe, input_mixup=mixup, precision=setup.precision)
+    recipe, sites = recipe_of(configuration, network), torch.zeros(len(batch), dtype=torch.long)
+    mixup = input_mixup_of(configuration, network)
+    trainer = Trainer(
+        network.train(), recipe, input_mixup=mixup, precision=configuration.training_precision
+    )
     optimiser = Optimiser(network, recipe, max(1, EPOCH_SUBJECTS // len(batch)))
     return lambda: trainer.step(optimiser, batch, sites)
 
 
-def _measure(setup: Setup, cohort: Cohort, device: torch.device) -> dict[str, Any]:
-    network = setup.factory.build(cohort.scans.n_regions, 2, setup.model_options)
+def _measure(configuration: Configuration, cohort: Cohort, device: torch.device) -> dict[str, Any]:
+    network = configuration.model.build(cohort.scans.n_regions, 2, configuration.model_options)
     if not isinstance(network, Network):
-        raise InputError(f"{setup.factory.name} has no training step. Profile a network.")
+        raise InputError(f"{configuration.model.name} has no training step. Profile a network.")
     batch = training_batch(network, cohort).take(slice(None), device)
-    step = training_step(setup, network.to(device), batch)
+    step = training_step(configuration, network.to(device), batch)
     with _PeakMemory() as memory:
         for _ in range(2):  # the first step creates the optimiser's state
             step()
@@ -106,7 +106,7 @@ def _measure(setup: Setup, cohort: Cohort, device: torch.device) -> dict[str, An
     with plain_attention, FlopCounterMode(display=False) as counter:
         network.eval()(batch)
     return {
-        "model": setup.factory.name,
+        "model": configuration.model.name,
         "regions": cohort.scans.n_regions,
         "device": device.type,
         "graphs_per_second": round(len(batch) / seconds, 1),

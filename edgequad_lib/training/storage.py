@@ -28,24 +28,26 @@ from edgequad_lib.migrations import Arrays
 from edgequad_lib.models import registry
 from edgequad_lib.options import option_defaults
 from edgequad_lib.training import factories
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import Factory, find_factory
-from edgequad_lib.training.setups import Setup
 
 FORMAT = 3
 
 
-def to_files(setup: Setup, description: Mapping[str, Any], arrays: Arrays) -> dict[str, bytes]:
+def to_files(
+    configuration: Configuration, description: Mapping[str, Any], arrays: Arrays
+) -> dict[str, bytes]:
     """Return the content of the two files."""
-    factory, measure = setup.factory, setup.connectivity
+    factory, measure = configuration.model, configuration.connectivity
     stored = {
         "format": FORMAT,
         "model": factory.name,
         "address": factory.address,
         "revision": factory.revision,
         "connectivity": measure if isinstance(measure, str) else factories.address_of(measure),
-        "objective": setup.objective,
-        "recipe": setup.recipe,
-        "options": setup.options,
+        "objective": configuration.objective,
+        "recipe": configuration.labels["recipe"],
+        "options": configuration.all_options,
         "defaults": {"model": factory.defaults, "representation": option_defaults(Representation)},
         **description,
     }
@@ -62,8 +64,8 @@ def to_files(setup: Setup, description: Mapping[str, Any], arrays: Arrays) -> di
 
 def from_files(
     files: Mapping[str, bytes], folder: Path | None, model: object, connectivity: Any
-) -> tuple[Setup, dict[str, Any], Arrays]:
-    """Return the setup, the whole description and the arrays; see ``Predictor.load``."""
+) -> tuple[Configuration, dict[str, Any], Arrays]:
+    """Return the configuration, the whole description and the arrays; see ``Predictor.load``."""
     stored = json.loads(files["predictor.json"])
     if stored["format"] > FORMAT:
         raise InputError(f"The predictor has format {stored['format']}. Upgrade edgequad.")
@@ -88,8 +90,11 @@ def from_files(
     changed = {name: value for name, value in then.items() if name not in now or now[name] != value}
     measure = connectivity or _stored_connectivity(stored["connectivity"], folder)
     options = changed | stored["options"]
-    setup = Setup(factory, measure, stored["objective"], stored["recipe"], options)
-    return setup, stored, arrays
+    settings = {"connectivity": measure, "objective": stored["objective"]}
+    if stored["recipe"] != "none":
+        settings["recipe"] = stored["recipe"]
+    configuration = Configuration.of(factory, options=options, **settings)
+    return configuration, stored, arrays
 
 
 def _may_predict_otherwise(factory: Factory, revision: str | None) -> bool:
@@ -129,7 +134,7 @@ def _stored_factory(stored: Mapping[str, Any], folder: Path | None) -> Factory:
         )
     contract = "a torch module, its class, or a function of (n_regions, n_classes)"
     target = _import_stored(address, folder, _is_factory, contract, remedy)
-    return Factory(name, target, address, factories.fingerprint(target))
+    return Factory(name, target, address, factories.code_hash(target))
 
 
 def _stored_connectivity(address: str | None, folder: Path | None) -> Any:

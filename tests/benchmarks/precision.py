@@ -6,17 +6,19 @@ import pandas as pd
 
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.models.registry import NETWORKS
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.hardware import keep_freed_memory, repeatable
 from edgequad_lib.training.profiling import training_batch, training_step
-from edgequad_lib.training.setups import Setup
 from tests.benchmarks.steps import seconds
 
 
 def step_in(precision, name, cohort):
-    setup = Setup(find_factory(name), options={"precision": precision, "module_steps": 2})
-    network = setup.factory.build(116, 2, setup.model_options)
-    return training_step(setup, network, training_batch(network, cohort))
+    configuration = Configuration.of(
+        find_factory(name), options={"precision": precision, "module_steps": 2}
+    )
+    network = configuration.model.build(116, 2, configuration.model_options)
+    return training_step(configuration, network, training_batch(network, cohort))
 
 
 def measure(names=NETWORKS, rounds=5, budget=1):

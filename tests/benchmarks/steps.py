@@ -9,10 +9,10 @@ import torch
 
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.models.registry import NETWORKS, network_class
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.hardware import keep_freed_memory, repeatable
 from edgequad_lib.training.profiling import training_batch, training_step
-from edgequad_lib.training.setups import Setup
 
 
 def plain_step(name, network, batch):
@@ -47,7 +47,10 @@ def measure(names=NETWORKS, rounds=3, budget=3):
             factory = find_factory(name)
             network = factory.build(116, 2, {"module_steps": 2})
             batch = training_batch(network, cohort)
-            steps = plain_step(name, network, batch), training_step(Setup(factory), network, batch)
+            steps = (
+                plain_step(name, network, batch),
+                training_step(Configuration.of(factory), network, batch),
+            )
             for step in steps:
                 step()
             times = []

@@ -20,10 +20,10 @@ from edgequad_lib import Network, connectivity, load_cohort, train
 from edgequad_lib.models.base import Batch, Recipe
 from edgequad_lib.models.registry import LINEAR, NETWORKS, factory, network_class
 from edgequad_lib.training import network_learner
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
-from edgequad_lib.training.needs import REVISIONS
 from edgequad_lib.training.objectives import OBJECTIVES
-from edgequad_lib.training.setups import Setup
+from edgequad_lib.training.revisions import REVISIONS
 from tests.small import planted_cohort
 
 FILE = Path(__file__).with_name("pins.json")
@@ -230,7 +230,7 @@ def unified_recipe():
 def standard_recipe():
     """All that it changes, besides what ``unified_recipe`` covers."""
     changes = [
-        Setup(find_factory("readout")).recipe_of(None).learned_below,
+        network_learner.recipe_of(Configuration.of(find_factory("readout")), None).learned_below,
         network_learner.LEAST_DENSITY,
         network_learner.STANDARD_DENSITY,
         [(name, kind.standard) for name, kind in OBJECTIVES.items() if kind.standard],
@@ -239,6 +239,7 @@ def standard_recipe():
     return checksum(changes)
 
 
+PENALTIES = "C=0.001+0.1+3+10+30+100+1000"
 PARTS = {
     "metrics": {
         "two classes": partial(scored, 2),
@@ -270,6 +271,16 @@ PARTS = {
     "stacking": {
         model: partial(fitted, model, OLDER_PATIENTS, options="with_covariates=true")
         for model in ("ridge", "logistic")
+    },
+    "standardize": {
+        "edges": partial(fitted, "logistic", options="standardize=true"),
+        "with gaps": partial(fitted, "logistic", WITH_GAPS, options="standardize=true"),
+    },
+    "tune": {
+        "on the validation part": partial(fitted, "logistic", tune=PENALTIES),
+        "three classes": partial(fitted, "logistic", THREE_CLASSES, tune=PENALTIES),
+        "select": partial(fitted, "logistic", THREE_CLASSES, tune=PENALTIES, options="select=loss"),
+        "on inner folds": partial(fitted, "logistic", tune=PENALTIES, protocol="kfold", folds=2),
     },
     "clustering": {atlas: partial(clustered, atlas) for atlas in ("ward6", "kmeans6")},
     "ensemble": {

@@ -5,10 +5,10 @@ import pytest
 
 from edgequad_lib import InputError, benchmark, train
 from edgequad_lib.experiments.planning import make_plan
-from edgequad_lib.experiments.settings import SETTINGS, parse_seeds, read_config
+from edgequad_lib.experiments.settings import SETTINGS, Splitting, read_config
 from edgequad_lib.models import linear
 from edgequad_lib.models.registry import MODELS
-from edgequad_lib.training.needs import REVISIONS
+from edgequad_lib.training.revisions import REVISIONS
 from tests.small import SMALL, planted_cohort
 
 COHORT = planted_cohort()
@@ -21,8 +21,8 @@ def planned(**settings):
 
 @pytest.mark.parametrize("typed", ["42,1042", " [42, 1042] ", [42, "1042"], "42 1042"])
 def test_seeds_however_they_are_typed(typed):
-    assert parse_seeds(typed) == [42, 1042]
-    assert parse_seeds(42) == parse_seeds("42") == [42]
+    assert Splitting(seeds=typed).seeds == (42, 1042)
+    assert Splitting(seeds=42).seeds == Splitting(seeds="42").seeds == (42,)
 
 
 def test_each_model_takes_what_applies_to_it():
@@ -53,8 +53,8 @@ def test_baselines_join_unless_they_were_asked_for():
 
 def test_the_papers_grid_gives_every_model_sixty_candidates():
     jobs = planned(model=[name for name in MODELS if name not in ("cpm", "mean")], tune="paper")
-    assert {len({repr(c) for c in job.setup.candidates}) for job in jobs} == {60}
-    assert set(jobs[0].setup.candidates[0]) == {"activation", "depth", "dropout"}
+    assert {len({repr(c) for c in job.configuration.candidates}) for job in jobs} == {60}
+    assert set(jobs[0].configuration.candidates[0]) == {"activation", "depth", "dropout"}
 
 
 def test_the_key_covers_settings_data_and_revisions(monkeypatch):

@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from edgequad_lib.models.registry import MODELS
-from edgequad_lib.training.needs import REVISIONS
+from edgequad_lib.training.revisions import REVISIONS
 from tests.experiments import pins
 
 PINS = json.loads(pins.FILE.read_text())

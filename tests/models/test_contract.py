@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 from edgequad_lib import train
 from edgequad_lib.models.registry import MODELS, NETWORKS, network_class
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.predictor import Predictor
 from edgequad_lib.training.profiling import training_batch, training_step
-from edgequad_lib.training.setups import Setup
 from tests.small import planted_cohort
 
 #: A model takes those of these that it has.
@@ -45,7 +45,7 @@ def test_shapes_down_to_a_batch_of_one(name, n_regions, n_classes):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_gradients_reach_every_weight(name):
     network, batch = prepared(name)
-    step = training_step(Setup(find_factory(name)), network, batch)
+    step = training_step(Configuration.of(find_factory(name)), network, batch)
     for _ in range(3):
         step()
     assert [n for n, weight in network.named_parameters() if weight.grad is None] == []
@@ -109,8 +109,10 @@ def test_it_learns_and_then_predicts_alike_alone_and_after_loading(name, device)
     ages = cohort.subjects["age"] + 30 * cohort.labels  # an effect that `confounds` can see
     cohort = replace(cohort, subjects=cohort.subjects.assign(age=ages))
     training, validation, test = map(cohort.select, np.split(cohort.subjects.index, [32, 48]))
-    setup = Setup(find_factory(name), options={**QUICK, "epochs": 15, "lr": 2e-3, "batch_size": 8})
-    predictor = Predictor(setup, device=device).fit(training, validation)
+    configuration = Configuration.of(
+        find_factory(name), options={**QUICK, "epochs": 15, "lr": 2e-3, "batch_size": 8}
+    )
+    predictor = Predictor(configuration, device=device).fit(training, validation)
 
     probabilities = predictor.predict_proba(test)
     assert roc_auc_score(test.labels, probabilities[:, 1]) > 0.9
@@ -126,8 +128,10 @@ def test_it_learns_and_then_predicts_alike_alone_and_after_loading(name, device)
 def test_a_cuda_fit_repeats_exactly_and_predicts_alike_on_the_cpu(name):
     cohort = planted_cohort(72, 116)  # enough edges for a GPU's threads to race
     training, validation, test = map(cohort.select, np.split(cohort.subjects.index, [32, 48]))
-    setup = Setup(find_factory(name), options={**QUICK, "epochs": 3, "lr": 2e-3})
-    first, second = (Predictor(setup, device="cuda").fit(training, validation) for _ in range(2))
+    configuration = Configuration.of(find_factory(name), options={**QUICK, "epochs": 3, "lr": 2e-3})
+    first, second = (
+        Predictor(configuration, device="cuda").fit(training, validation) for _ in range(2)
+    )
     probabilities = first.predict_proba(test)
     np.testing.assert_array_equal(second.predict_proba(test), probabilities)
     on_cpu = Predictor.load(first.save(), device="cpu")

@@ -8,16 +8,17 @@ from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, cross_val_pred
 from sklearn.neighbors import KNeighborsClassifier
 
 from edgequad_lib.models.linear import Fold, Holdout, ridge
+from edgequad_lib.training.building import checked_learners
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
-from edgequad_lib.training.needs import check_setup
 from edgequad_lib.training.patterns import edge_pattern
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
+from edgequad_lib.training.revisions import revisions_of
 from tests.people import People, cohort_of
 
 
 def fitted(model, cohort, **options):
-    return Predictor(Setup(find_factory(model), options=options)).fit(cohort)
+    return Predictor(Configuration.of(find_factory(model), options=options)).fit(cohort)
 
 
 def halves(cohort):
@@ -66,11 +67,12 @@ def test_only_the_fits_whose_result_changes_get_a_revision():
     columns = {"site": np.arange(20) // 10}
 
     def new_parts(model, scans, **options):
-        setup, cohort = (
-            Setup(find_factory(model), options=options),
+        configuration, cohort = (
+            Configuration.of(find_factory(model), options=options),
             cohort_of(scans, columns=columns),
         )
-        return set(check_setup(setup, cohort).revisions) & {"gaps", "holdout", "stacking"}
+        revisions = revisions_of(configuration, cohort, checked_learners(configuration, cohort)[0])
+        return set(revisions) & {"gaps", "holdout", "stacking"}
 
     flat = [strangers[0] * (np.arange(24) > 0), *strangers[1:]]
     assert not new_parts("ridge", flat) | new_parts("logistic", strangers, harmonize="combat")

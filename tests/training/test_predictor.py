@@ -11,9 +11,9 @@ from edgequad_lib.evaluation.task import Classification, task_of
 from edgequad_lib.experiments.fitting import run_job, training_parts
 from edgequad_lib.experiments.jobs import Permutations
 from edgequad_lib.experiments.planning import make_plan
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
 from tests.small import SMALL, planted_cohort
 
 QUIET = {"baselines": False, "progress": False, "workers": 1}
@@ -98,7 +98,7 @@ def test_nothing_of_the_test_subjects_reaches_a_curves_or_a_permutations_refit(p
 
     def predicted(job, cohort):
         """What the refit says of the one test subject who is left unchanged."""
-        predictor = Predictor(job.setup).fit(*training_parts(job, cohort))
+        predictor = Predictor(job.configuration).fit(*training_parts(job, cohort))
         if not isinstance(job.refit, Permutations):
             return predictor.predict(cohort.select([kept]))
         targets = job.refit.shuffle.targets(cohort, job.refit.numbers)
@@ -113,9 +113,11 @@ def test_nothing_of_the_test_subjects_reaches_a_curves_or_a_permutations_refit(p
 def test_validation_subjects_only_select():
     cohort = load_cohort(atlas="ward8", data_options="n_subjects=30,n_volumes=30")
     training, ids = cohort.select(cohort.subjects.index[:20]), cohort.subjects.index[20:]
-    setup = Setup(find_factory("edgequad"), "tangent", options={"epochs": 1})
+    configuration = Configuration.of(
+        find_factory("edgequad"), connectivity="tangent", options={"epochs": 1}
+    )
     first, second = (
-        Predictor(setup).fit(training, one.select(ids)).save()
+        Predictor(configuration).fit(training, one.select(ids)).save()
         for one in (cohort, scrambled(cohort, ids))
     )
     assert first == second
@@ -131,7 +133,9 @@ def test_several_atlases_average_their_logits():
     both = load_cohort(atlas="custom6+custom9", data_options="n_subjects=20,n_volumes=30")
 
     def fitted(cohort):
-        return Predictor(Setup(find_factory("logistic"), "tangent")).fit(cohort, cohort)
+        return Predictor(Configuration.of(find_factory("logistic"), connectivity="tangent")).fit(
+            cohort, cohort
+        )
 
     alone = [replace(both, views=(view,)) for view in both.views]
     logits = [logit(fitted(one).predict_proba(one)[:, 1]) for one in alone]
@@ -144,8 +148,8 @@ def test_several_atlases_average_their_logits():
 def test_each_validation_part_keeps_its_own_best_candidate():
     cohort = planted_cohort()
     wrong = task_of(cohort).with_targets(cohort, 1 - cohort.labels)
-    setup = Setup(find_factory("logistic"), candidates=({"C": 1e-4}, {"C": 1.0}, {"C": 100.0}))
-    predictor = Predictor(setup).fit(cohort, {"id": cohort, "ood": wrong})
+    configuration = Configuration.of(find_factory("logistic"), tune="C=1e-4+1+100")
+    predictor = Predictor(configuration).fit(cohort, {"id": cohort, "ood": wrong})
     assert predictor.checkpoint("id").details["candidate"] == {"C": 100.0}
     assert predictor.checkpoint().details["candidate"] == {"C": 1e-4}
 

@@ -19,11 +19,12 @@ from edgequad_lib.evaluation.task import task_of
 from edgequad_lib.experiments.fitting import run_job
 from edgequad_lib.experiments.planning import make_plan
 from edgequad_lib.models.registry import NETWORKS, network_class
+from edgequad_lib.training.building import checked_learners
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import Factory, find_factory
-from edgequad_lib.training.needs import check_setup, effective_options
 from edgequad_lib.training.objectives import OBJECTIVES
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
+from edgequad_lib.training.revisions import revisions_of
 from tests.small import planted_cohort
 
 
@@ -39,19 +40,24 @@ TASK = task_of(TRAIN)
 REGRESSING = [name for name in NETWORKS if not network_class(name).needs_classes]
 
 
-def setup_of(model, objective="erm", connectivity="pearson", candidates=({},), **options):
-    return Setup(find_factory(model), connectivity, objective, "unified", options, candidates)
+def configured(model, objective="erm", connectivity="pearson", tune=None, **options):
+    settings = {"connectivity": connectivity, "objective": objective, "recipe": "unified"}
+    return Configuration.of(find_factory(model), options=options, tune=tune, **settings)
+
+
+def revisions(one, cohort):
+    return revisions_of(one, cohort, checked_learners(one, cohort)[0])
 
 
 def fitted(one, train=TRAIN, validation=VALIDATION):
-    check_setup(one, train)
+    checked_learners(one, train)
     return Predictor(one).fit(train, validation)
 
 
 @pytest.mark.parametrize("model", REGRESSING)
 def test_every_network_that_needs_no_classes_regresses_and_is_stored(model):
     few = TRAIN.select(TRAIN.subjects.index[:8])
-    predictor = fitted(setup_of(model, epochs=1, module_steps=2), few, few)
+    predictor = fitted(configured(model, epochs=1, module_steps=2), few, few)
     outputs = predictor.predict(few)
     assert outputs.shape == (8, 1) and 50 < outputs.mean() < 180
     np.testing.assert_array_equal(Predictor.load(predictor.save()).predict(few), outputs)
@@ -61,11 +67,11 @@ def test_every_network_that_needs_no_classes_regresses_and_is_stored(model):
 @pytest.mark.parametrize(
     "one",
     [
-        *(setup_of("readout", name, epochs=15, lr=0.003, penalty=0.1) for name in OBJECTIVES),
-        setup_of("readout", epochs=15, lr=0.003, select="average", input_mixup="soft"),
-        setup_of("ridge"),
-        setup_of("cpm"),
-        setup_of(Ridge()),
+        *(configured("readout", name, epochs=15, lr=0.003, penalty=0.1) for name in OBJECTIVES),
+        configured("readout", epochs=15, lr=0.003, select="average", input_mixup="soft"),
+        configured("ridge"),
+        configured("cpm"),
+        configured(Ridge()),
     ],
 )
 def test_a_planted_score_is_found(one):
@@ -75,7 +81,7 @@ def test_a_planted_score_is_found(one):
 
 
 def test_a_network_does_not_mind_the_targets_unit():
-    one = setup_of("readout", epochs=2, lr=0.003)
+    one = configured("readout", epochs=2, lr=0.003)
     small = fitted(one, scored_cohort(64, 0, unit=0.001), scored_cohort(16, 1, unit=0.001))
     np.testing.assert_allclose(1e4 * small.predict(TEST), fitted(one).predict(TEST), rtol=1e-5)
 
@@ -83,34 +89,34 @@ def test_a_network_does_not_mind_the_targets_unit():
 def test_mean_is_the_training_mean_and_computes_no_matrices(monkeypatch):
     for name in ("fit", "fit_transform", "transform"):
         monkeypatch.delattr(Representation, name)
-    np.testing.assert_allclose(fitted(setup_of("mean")).predict(TEST), TRAIN.targets.mean())
-    assert np.isfinite(fitted(setup_of("confounds")).predict(TEST)).all()
+    np.testing.assert_allclose(fitted(configured("mean")).predict(TEST), TRAIN.targets.mean())
+    assert np.isfinite(fitted(configured("confounds")).predict(TEST)).all()
 
 
 @pytest.mark.parametrize(
     ("one", "message"),
     [
-        (setup_of("dir"), "compares classes"),
-        (setup_of("logistic"), "predicts a class"),
-        (setup_of(LogisticRegression()), "must be a regressor"),
-        (setup_of("readout", select="auc"), "needs classes"),
-        (setup_of("readout", input_mixup="hard"), "needs classes"),
-        (setup_of("confounds", covariates="age+score"), "cannot use score"),
-        (setup_of("ridge", deconfound="score"), "cannot use score"),
-        (setup_of("readout", with_covariates=True), "reads matrices alone"),
-        (setup_of("cpm", with_covariates=True), "adds up edges"),
+        (configured("dir"), "predicts a class"),
+        (configured("logistic"), "predicts a class"),
+        (configured(LogisticRegression()), "predicts a class"),
+        (configured("readout", select="auc"), "needs classes"),
+        (configured("readout", input_mixup="hard"), "needs classes"),
+        (configured("confounds", covariates="age+score"), "cannot use score"),
+        (configured("ridge", deconfound="score"), "cannot use score"),
+        (configured("readout", with_covariates=True), "reads connectivity alone"),
+        (configured("cpm", with_covariates=True), "reads connectivity alone"),
     ],
 )
 def test_what_makes_no_sense_is_refused(one, message):
     with pytest.raises(InputError, match=message):
-        check_setup(one, TRAIN)
+        checked_learners(one, TRAIN)
 
 
 def test_confounds_never_reads_the_target():
     by_age = replace(TRAIN, target_column="age")
-    assert list(fitted(setup_of("confounds"), by_age, None).record()["details"]["covariates"]) == [
-        "site"
-    ]
+    assert list(
+        fitted(configured("confounds"), by_age, None).record()["details"]["covariates"]
+    ) == ["site"]
 
 
 def test_confounds_never_reads_a_column_that_is_the_label(tmp_path):
@@ -119,15 +125,13 @@ def test_confounds_never_reads_a_column_that_is_the_label(tmp_path):
         np.save(tmp_path / f"{subject}.npy", series)
     cohort.subjects.drop(columns="label").assign(sex=sex).to_csv(tmp_path / "participants.csv")
     cohort = load_cohort(tmp_path, label_column="sex", positive="M")
-    assert set(fitted(setup_of("confounds"), cohort, None).record()["details"]["covariates"]) == {
+    assert set(fitted(configured("confounds"), cohort, None).record()["details"]["covariates"]) == {
         "age",
         "site",
     }
-    assert (
-        "covariates" in check_setup(setup_of("confounds"), cohort).revisions
-    )  # old fits are redone
+    assert "covariates" in revisions(configured("confounds"), cohort)  # old fits are redone
     with pytest.raises(InputError, match="what is being predicted"):
-        check_setup(setup_of("logistic", deconfound="sex"), cohort)
+        checked_learners(configured("logistic", deconfound="sex"), cohort)
 
 
 def test_brain_plus_covariates_beats_either_alone():
@@ -137,31 +141,27 @@ def test_brain_plus_covariates_beats_either_alone():
         return replace(cohort, subjects=cohort.subjects.assign(**columns))
 
     train, test = with_hand(TRAIN), with_hand(TEST)
-    setups = (
-        setup_of("ridge"),
-        setup_of("confounds", covariates="hand"),
-        setup_of("ridge", covariates="hand", with_covariates=True),
+    configurations = (
+        configured("ridge"),
+        configured("confounds", covariates="hand"),
+        configured("ridge", covariates="hand", with_covariates=True),
     )
-    loaded = [Predictor.load(fitted(one, train, None).save()) for one in setups]
+    loaded = [Predictor.load(fitted(one, train, None).save()) for one in configurations]
     brain, hand, both = (TASK.score(test.targets, one.predict(test))["r2"] for one in loaded)
     assert 0.1 < brain < 0.55 and 0.4 < hand < 0.55 and both > 0.8
     other = replace(train, subjects=train.subjects.assign(hand=train.subjects["hand"].values[::-1]))
-    assert check_setup(setups[1], train).revisions != check_setup(setups[1], other).revisions
+    assert revisions(configurations[1], train) != revisions(configurations[1], other)
 
 
 def test_options_that_change_nothing_are_dropped():
     given = {"select": "last", "harmonize": "combat", "covariates": "age", "deconfound": ""}
 
-    def kept(model, recipe="none", candidates=({},)):
-        return set(
-            effective_options(
-                replace(setup_of(model, **given), recipe=recipe, candidates=candidates)
-            )
-        )
+    def kept(model, tune=None):
+        return set(configured(model, tune=tune, **given).all_options)
 
     assert kept("confounds") == {"covariates"}
     assert kept("ridge") == {"harmonize"}
-    assert kept("gcn", "unified") == kept("svm", candidates=({}, {})) == {"harmonize", "select"}
+    assert kept("gcn") == kept("svm", "C=1+2") == {"harmonize", "select"}
 
 
 def test_inner_folds_choose_as_scikit_learn_does_and_the_winner_is_refitted():
@@ -174,9 +174,7 @@ def test_inner_folds_choose_as_scikit_learn_does_and_the_winner_is_refitted():
         for a in alphas
     ]
     best = alphas[np.argmin(errors)]
-    predictor = fitted(
-        setup_of("ridge", candidates=tuple({"alpha": a} for a in alphas)), TRAIN, None
-    )
+    predictor = fitted(configured("ridge", tune={"alpha": alphas}), TRAIN, None)
     assert predictor.record()["details"]["candidate"] == {"alpha": best} and best != alphas[0]
     expected = Ridge(best).fit(edges, TRAIN.targets).predict(edges)
     np.testing.assert_allclose(predictor.predict(TRAIN)[:, 0], expected, rtol=1e-5)
@@ -193,7 +191,7 @@ def test_inner_folds_keep_groups_whole_and_refit_the_representation(monkeypatch)
         return original(self, scans, subjects)
 
     monkeypatch.setattr(Representation, "fit_transform", spy)
-    fitted(setup_of("ridge", candidates=({"alpha": 1}, {"alpha": 2})), cohort, None)
+    fitted(configured("ridge", tune="alpha=1+2"), cohort, None)
     assert sorted(len(families) < 16 for families in seen) == [False] + [True] * 5
     assert all((families == 4).all() for families in seen)
 
@@ -218,10 +216,10 @@ def test_under_kfold_a_model_without_checkpoints_trains_on_all_other_folds(tmp_p
 @pytest.mark.parametrize(
     ("one", "validation"),
     [
-        (setup_of("ridge", connectivity="tangent"), None),
-        (setup_of("cpm"), None),
-        (setup_of("ridge", candidates=({"alpha": 0.01}, {"alpha": 100})), "last"),
-        (setup_of("readout", epochs=2), "last"),
+        (configured("ridge", connectivity="tangent"), None),
+        (configured("cpm"), None),
+        (configured("ridge", tune="alpha=0.01+100"), "last"),
+        (configured("readout", epochs=2), "last"),
     ],
 )
 def test_refitting_many_targets_equals_a_fit_for_each(one, validation, monkeypatch):
@@ -241,7 +239,7 @@ def test_refitting_many_targets_equals_a_fit_for_each(one, validation, monkeypat
 
 def test_ridges_shortcut_ranks_two_classes_as_its_fit_does():
     train, test = planted_cohort(40, 8, strength=0.2), planted_cohort(20, 8, seed=1)
-    predictor = fitted(setup_of("ridge"), train, None)
+    predictor = fitted(configured("ridge"), train, None)
     many = predictor.refit_many(test, pd.DataFrame(train.labels, train.subjects.index))
     assert spearmanr(many[0, :, 1], predictor.predict(test)[:, 1])[0] == pytest.approx(1)
 
@@ -273,10 +271,10 @@ def test_many_useless_edges_do_not_drown_a_covariate():
         return replace(cohort, subjects=cohort.subjects.assign(sign=sign))
 
     train, test = with_sign(0), with_sign(1)
-    setups = (
-        setup_of("confounds", covariates="sign"),
-        setup_of("ridge", covariates="sign", with_covariates=True),
+    configurations = (
+        configured("confounds", covariates="sign"),
+        configured("ridge", covariates="sign", with_covariates=True),
     )
-    outputs = [fitted(one, train, None).predict(test) for one in setups]
+    outputs = [fitted(one, train, None).predict(test) for one in configurations]
     alone, both = (task_of(train).score(test.labels, p)["auc"] for p in outputs)
     assert alone > 0.8 and both > alone - 0.02

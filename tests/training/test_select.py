@@ -11,10 +11,10 @@ from torch import nn
 
 from edgequad_lib.evaluation.task import task_of
 from edgequad_lib.models.base import Recipe
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import LogitsOnly, find_factory
 from edgequad_lib.training.loop import Trainer, raw_outputs
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
 from tests.small import planted_cohort
 from tests.training.test_loop import SITES, network, noise
 
@@ -28,8 +28,10 @@ def flat(n_regions, n_classes):
 
 
 def fitted(model=flat, validation=VALIDATION, train=TRAIN, report=None, **options):
-    setup = Setup(find_factory(model), options={"epochs": 6, "lr": 0.02, **options})
-    return Predictor(setup).fit(train, validation, report)
+    configuration = Configuration.of(
+        find_factory(model), options={"epochs": 6, "lr": 0.02, **options}
+    )
+    return Predictor(configuration).fit(train, validation, report)
 
 
 def states_of_each_epoch(model, select, epochs=12, patience=0):
@@ -98,13 +100,17 @@ def test_an_averaged_network_learns_and_is_stored_like_any_other(model):
 def test_select_decides_among_the_candidates():
     """A strong penalty keeps the ranking right, and a weak one gives the lowest loss."""
     train, validation = (planted_cohort(40, 8, strength=0.17, seed=seed) for seed in (0, 1))
-    candidates = tuple({"C": C} for C in (0.001, 0.1, 1.0, 10.0, 1000.0))
-    each = [Predictor(Setup(find_factory("logistic"), options=one)) for one in candidates]
+    tune = {"C": [0.001, 0.1, 1.0, 10.0, 1000.0]}
+    each = [
+        Predictor(Configuration.of(find_factory("logistic"), options={"C": C})) for C in tune["C"]
+    ]
     outputs = [one.fit(train).predict(validation) for one in each]
     chosen = set()
     for rule in ("loss", "auc", "accuracy"):
-        setup = Setup(find_factory("logistic"), options={"select": rule}, candidates=candidates)
-        number = Predictor(setup).fit(train, validation).record()["kept"][0]["candidate"]
+        configuration = Configuration.of(
+            find_factory("logistic"), options={"select": rule}, tune=tune
+        )
+        number = Predictor(configuration).fit(train, validation).record()["kept"][0]["candidate"]
         values = [
             ({"loss": -TASK.loss(validation.labels, p)} | TASK.score(validation.labels, p))[rule]
             for p in outputs

@@ -7,10 +7,10 @@ from torch import nn
 
 from edgequad_lib import ConnectomeClassifier, connectivity
 from edgequad_lib.models.base import Batch, Recipe
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import LogitsOnly, find_factory
 from edgequad_lib.training.loop import Trainer
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
 from tests.small import planted_cohort
 
 COHORT = planted_cohort(72, 12)
@@ -18,8 +18,14 @@ TRAINING, VALIDATION, TEST = map(COHORT.select, np.split(COHORT.subjects.index, 
 
 
 def fitted(model, recipe="standard", measure="pearson", objective="erm", **options):
-    setup = Setup(find_factory(model), measure, objective, recipe, {"epochs": 2, **options})
-    return Predictor(setup, device="cpu").fit(TRAINING, VALIDATION)
+    configuration = Configuration.of(
+        find_factory(model),
+        connectivity=measure,
+        objective=objective,
+        recipe=recipe,
+        options={"epochs": 2, **options},
+    )
+    return Predictor(configuration, device="cpu").fit(TRAINING, VALIDATION)
 
 
 def against_its_validation_part(**recipe):

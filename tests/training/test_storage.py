@@ -14,9 +14,9 @@ from edgequad_lib.cli import main
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.models.gcn import GCN
 from edgequad_lib.models.linear import logistic
+from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.predictor import Predictor
-from edgequad_lib.training.setups import Setup
 from tests.small import SMALL, planted_cohort
 
 COHORT = planted_cohort(20, 6)
@@ -36,7 +36,9 @@ def tidy(name="CALLED"):
 
 
 def fitted(model, connectivity="pearson", **options):
-    return Predictor(Setup(find_factory(model), connectivity, options=options)).fit(COHORT, COHORT)
+    return Predictor(
+        Configuration.of(find_factory(model), connectivity=connectivity, options=options)
+    ).fit(COHORT, COHORT)
 
 
 def edited(files, without=(), **changes):
@@ -85,7 +87,7 @@ def test_a_changed_default_does_not_change_a_stored_fit(gcn, format, monkeypatch
 def test_the_representations_defaults_are_kept_too(monkeypatch):
     files = fitted("logistic", "partial").save()
     monkeypatch.setitem(Representation.__init__.__kwdefaults__, "shrinkage", 0.5)
-    assert Predictor.load(files).setup.options == {"shrinkage": 0.1}
+    assert Predictor.load(files).configuration.all_options == {"shrinkage": 0.1}
 
 
 def test_every_option_of_format_1_still_exists():
@@ -166,7 +168,7 @@ def test_refused_code_loads_when_the_user_names_it(home):
     predictor = fitted("theirs.extra:make", lambda series: np.cov(series.T), epochs=1)
     with pytest.raises(InputError, match="Pass the same function"):
         Predictor.load(predictor.save(), "theirs.extra:make", folder=home / "theirs")
-    own = {"model": "theirs.extra:make", "connectivity": predictor.setup.connectivity}
+    own = {"model": "theirs.extra:make", "connectivity": predictor.configuration.connectivity}
     loaded = Predictor.load(predictor.save(), folder=home / "theirs", **own)
     np.testing.assert_array_equal(loaded.predict(COHORT), predictor.predict(COHORT))
 
