@@ -111,6 +111,31 @@ show(columns, f"{caption}: mean ± standard deviation over the splits, and a 95%
 # %% [markdown]
 # For a linear model the papers' pipeline is slightly ahead, and not detectably so. Some networks depend on the pipeline [much more](results_atlases.ipynb).
 #
+# ## Duplicate scans
+#
+# ABIDE holds a few scans twice, under different ids. The papers let a split divide such a pair, and so do our grids, to stay comparable. The library otherwise keeps it
+# together. Does that matter?
+
+
+# %%
+def reference_auc(dataset):
+    rows = tests[(tests["dataset"] == dataset) & (tests["atlas"] == "aal116")]
+    rows = rows.query("method == 'tangent logistic' and options == ''")
+    return rows.loc[rows["protocol"].isin(["given", "random"]), "auc"]
+
+
+names = ["abide", "abide-without-copies", "abide-xu", "abide-xu-grouped"]
+as_is, without_copies, xu_as_is, xu_grouped = map(reference_auc, names)
+if own_logs:
+    assert abs(as_is.mean() - without_copies.mean()) < 0.5
+    assert abs(xu_as_is.mean() - xu_grouped.mean()) < xu_as_is.std()
+quote(with_copies=as_is.mean(), without_copies=without_copies.mean())
+quote(xu_divided=xu_as_is.mean(), xu_grouped=xu_grouped.mean())
+
+# %% [markdown]
+# Hardly. On ABIDE-PCP, tangent logistic regression has a mean test AUC of {glue:text}`with_copies`, and of {glue:text}`without_copies` on the same splits without the pair. On
+# ABIDE-Xu it has {glue:text}`xu_divided`, and {glue:text}`xu_grouped` with the pairs kept together. Grouping draws other splits, and that gap is smaller than the standard deviation between splits.
+#
 # ## The number of subjects
 #
 # A *learning curve* trains the same model on more and more of the training set, and tests it on the same subjects each time.
