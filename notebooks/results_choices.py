@@ -127,13 +127,13 @@ def reference_auc(dataset):
 names = ["abide", "abide-without-copies", "abide-xu", "abide-xu-grouped"]
 as_is, without_copies, xu_as_is, xu_grouped = map(reference_auc, names)
 if own_logs:
-    assert abs(as_is.mean() - without_copies.mean()) < 0.5
+    assert 0 < without_copies.mean() - as_is.mean() < 1
     assert abs(xu_as_is.mean() - xu_grouped.mean()) < xu_as_is.std()
 quote(with_copies=as_is.mean(), without_copies=without_copies.mean())
 quote(xu_divided=xu_as_is.mean(), xu_grouped=xu_grouped.mean())
 
 # %% [markdown]
-# Hardly. On ABIDE-PCP, tangent logistic regression has a mean test AUC of {glue:text}`with_copies`, and of {glue:text}`without_copies` on the same splits without the pair. On
+# A little. On ABIDE-PCP, whose one pair has two different labels, tangent logistic regression has a mean test AUC of {glue:text}`with_copies`, and of {glue:text}`without_copies` on the same splits without the pair. On
 # ABIDE-Xu it has {glue:text}`xu_divided`, and {glue:text}`xu_grouped` with the pairs kept together. Grouping draws other splits, and that gap is smaller than the standard deviation between splits.
 #
 # ## The number of subjects
