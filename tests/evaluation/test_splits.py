@@ -227,7 +227,7 @@ def test_a_splitter_that_shuffles_follows_the_seed():
         ("kfold", {"folds": 1}, "at least 2"),
         ("kfold", {"groups": np.arange(40) // 10}, "4 groups"),
         ("leave-site-out", {"groups": np.arange(40) % 20}, "nobody is left for the train part"),
-        (model_selection.KFold(3), {"groups": np.arange(40) % 20}, "puts them in one group"),
+        (model_selection.KFold(3), {"groups": np.arange(40) % 20}, "belong to one group"),
         (model_selection.GroupKFold(3), {}, "group_column"),
         (model_selection.KFold, {}, r"KFold\(5\)"),
         (5, {}, "Unknown protocol"),
@@ -245,5 +245,5 @@ def test_a_splits_file_may_not_part_a_group(tmp_path):
     path.write_text(to_csv(make_splits(subjects, "random", groups=cohort.groups)[0].table()))
     assert len(read_splits(path, cohort, None)) == 1
     path.write_text(to_csv(make_splits(subjects, "random")[0].table()))
-    with pytest.raises(InputError, match=r"splits\.csv.*puts them in one group"):
+    with pytest.raises(InputError, match=r"splits\.csv.*belong to one group"):
         read_splits(path, cohort, None)
