@@ -37,7 +37,7 @@ id_column = None  # its column of ids
 label_column = None  # its column of labels
 site_column = None  # its column of sites
 group_column = None  # its column of persons or families, who are found unasked; or "none"
-column_types = None  # overrules how columns are read: "scanner=category"
+column_types = None  # overrules how columns are read; see the guide to subjects
 target_column = None  # a column of numbers to predict instead of labels
 include = None  # conditions that subjects must meet; see the guide to subjects
 classes = None  # names and merges labels; see the guide to your own data
