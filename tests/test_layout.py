@@ -79,7 +79,6 @@ def test_no_code_knows_a_model_by_its_name():
     compared = [
         f"{path.name}, line {node.lineno}"
         for path in MODULES
-        if part_of(path) != "reports"
         for node in nodes(path)
         for operand in operands(node)
         if isinstance(operand, ast.Constant)

@@ -14,10 +14,10 @@ from scipy import stats
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.statistics import Estimate, resampled_t
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
+from edgequad_lib.experiments.results import has_option
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables
-from edgequad_lib.reports.comparisons import paired
-from edgequad_lib.reports.configurations import fit_scores, has_option
+from edgequad_lib.reports.aggregates import aggregate
+from edgequad_lib.reports.comparisons import paired, subjects_decide
 
 _IN_REPOSITORY = Path(__file__).parents[2] / "results"
 #: An installed copy of this module lies elsewhere, and a chapter then runs in ``notebooks/``.
@@ -53,7 +53,7 @@ _COLUMNS = ["cohort", "method", *IDENTITY, "subjects", *METRICS, *_SIZES, *_OF_F
 
 
 def read_logs(folder: str | Path | None = None, defaults: bool = False) -> pd.DataFrame:
-    """Return a row for each fit and kind of scored subject, from every grid in a folder.
+    """Return the rows of ``Run.results`` from every grid in a folder.
 
     ``subjects`` is ``validation`` or ``test``, and under ``site-holdout`` also ``id``, ``ood`` and
     ``mixed``. It is ``curve`` for the test subjects of a learning curve's refits. Scores are in
@@ -65,7 +65,7 @@ def read_logs(folder: str | Path | None = None, defaults: bool = False) -> pd.Da
     """
     grids = [path.parent for path in sorted(_grids_folder(folder).glob("*/fits.csv"))]
     runs = [Run(grid) for grid in grids if grid.name.endswith("-defaults") == defaults]
-    tables = [_long_table(run) for run in runs if len(run.fits)]
+    tables = [_with_curve_and_resamples(run) for run in runs if len(run.fits)]
     logs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
     logs["cohort"] = logs["dataset"].replace(COHORTS)
     logs["method"] = [_method(fit) for fit in logs.itertuples()]
@@ -85,17 +85,14 @@ def _grids_folder(folder: str | Path | None) -> Path:
     return root
 
 
-def _long_table(run: Run) -> pd.DataFrame:
-    views = ["validation", "test"]
-    if (run.fits["protocol"] == "site-holdout").any():
-        views += ["id", "ood", "mixed"]
-    parts = [fit_scores(run, view).assign(subjects=view) for view in views]
+def _with_curve_and_resamples(run: Run) -> pd.DataFrame:
+    parts = [run.results]
     if len(curve := run.learning_curve):
         fits = run.fits[[*IDENTITY, "split", "held_out", "simulated", "n_subjects"]]
         parts.append(curve.merge(fits, on=list(IDENTITY)).assign(subjects="curve"))
     table = pd.concat(parts)
     resamples: dict[tuple[str, ...], dict[str, Any]] = {}
-    for row in prediction_tables(run)["resamples"].to_dict("records"):
+    for row in aggregate(run, "resamples").to_dict("records"):
         key = tuple(row[name] for name in (*CONFIGURATION, "subjects"))
         resamples.setdefault(key, {})[row["metric"]] = row
     keys = table[[*CONFIGURATION, "subjects"]].itertuples(index=False, name=None)
@@ -179,8 +176,8 @@ def gap(first: pd.DataFrame, second: pd.DataFrame | None, metric: str = "auc") -
     """Estimate the mean score of some rows of the logs minus that of others, on shared splits.
 
     A side that holds several configurations counts as their average. Without ``second``, this is
-    the first side's own score. The test is the one over subjects if both sides have resamples and
-    no site is held out, and otherwise the one over splits or sites.
+    the first side's own score. The test, over subjects or else over splits or sites, is the one
+    that gives a report's finding.
 
     Returns
     -------
@@ -189,7 +186,10 @@ def gap(first: pd.DataFrame, second: pd.DataFrame | None, metric: str = "auc") -
         that this test would detect in four studies out of five. All are missing if a side is empty.
     """
     sides = [first] if second is None else [first, second]
-    estimate = _over_subjects(sides, metric) or _over_splits(sides, metric)
+    estimate, over_subjects = _over_splits(sides, metric), _over_subjects(sides, metric)
+    n_sites = estimate.units if (first["held_out"] != "").any() else 0
+    if over_subjects and subjects_decide(over_subjects, n_sites):
+        estimate = over_subjects
     critical, for_power = stats.t.ppf([0.975, 0.8], estimate.units - 1)
     findable = (estimate.high - estimate.mean) * (1 + for_power / critical)
     return pd.Series([*estimate[:3], findable], ["gap", "low", "high", "findable"], float)
@@ -210,7 +210,7 @@ def _over_subjects(sides: list[pd.DataFrame], metric: str) -> Estimate | None:
         for side in sides
     ]
     pairings = {row and row["pairing"] for side in rows for row in side}
-    if len(pairings) > 1 or None in pairings or (sides[0]["held_out"] != "").any():
+    if len(pairings) > 1 or None in pairings:
         return None
 
     def difference(column: str) -> np.ndarray:

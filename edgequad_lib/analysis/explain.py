@@ -175,7 +175,7 @@ def explain(
     run: Run | str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     *,
-    dataset: Cohort | None = None,
+    dataset: str | Cohort | None = None,
     **which: Any,
 ) -> Explanation:
     """Find the connections that go with a stored model's predictions.
@@ -186,9 +186,9 @@ def explain(
     out : path, optional
         A folder for ``edges.csv``, ``networks.csv``, ``explanation.txt``, and the figures as PNG,
         SVG and PDF. A file of the user's own in it is never replaced.
-    dataset : Cohort, optional
-        The cohort that the run was fitted on. Only fits of release 0.1.0 need it, since they
-        stored no pattern.
+    dataset : str or Cohort, optional
+        The name of the dataset to explain, if the run has several. Fits that stored no pattern
+        need the cohort itself, from which it is then worked out.
     **which
         Columns of ``scores.csv`` that pick the fits, as in ``load_model``: ``model="ridge"``,
         ``atlas="cc200"``, ``seed=42``.
@@ -198,7 +198,10 @@ def explain(
     Explanation
     """
     run = run if isinstance(run, Run) else Run(run)
-    explanation = explanation_of(run, chosen_fits(run, **which), dataset)
+    cohort = dataset if isinstance(dataset, Cohort) else None
+    if cohort is None and dataset is not None:
+        which["dataset"] = dataset
+    explanation = explanation_of(run, chosen_fits(run, **which), cohort)
     if out is not None:
         files: dict[str, bytes | str | None] = {"explanation.txt": f"{explanation.caption()}\n"}
         files["edges.csv"] = to_csv(explanation.edges.round(7))
@@ -220,7 +223,7 @@ def explanation_of(
     ``fetch`` allows nilearn to download a Schaefer atlas, for the places of its regions.
     """
     first, learned = fits.iloc[0], fits[fits["not_learned"] == ""]
-    _check_explainable(run, fits, learned)
+    _check_explainable(fits, learned)
     found = [_patterns_of(run, fit_id, cohort) for fit_id in learned["fit_id"]]
     # Earlier versions did not mark a regression that predicts a constant. Its pattern is all zeros.
     found = [one for one in found if any(pattern.any() for pattern in one[1])]
@@ -246,10 +249,8 @@ def explanation_of(
     return Explanation(patterns, description, len(fits) - len(found))
 
 
-def _check_explainable(run: Run, fits: pd.DataFrame, learned: pd.DataFrame) -> None:
+def _check_explainable(fits: pd.DataFrame, learned: pd.DataFrame) -> None:
     first = fits.iloc[0]
-    if not run.has_fits:
-        raise InputError(f"{run.out} holds tables only. Explain the run's own out folder.")
     if first["connectivity"] == "none":
         raise InputError(f"{first['model']} reads no connections. Choose another model.")
     if learned.empty:
@@ -274,7 +275,7 @@ def _patterns_of(
         return layouts, stored_patterns(run.files(fit_id, PATTERN_FILE))
     if cohort is None:
         raise InputError(
-            f"The fits in {run.out} come from a release that stored no patterns. To work them out, "
+            "These fits come from a release that stored no patterns. To work them out, "
             "give edgequad explain the dataset that the run was fitted on."
         )
     predictor = run.predictor(fit_id)

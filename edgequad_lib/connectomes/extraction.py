@@ -29,6 +29,13 @@ STRATEGIES: dict[str, dict[str, Any]] = {
     "compcor": {"strategy": ("high_pass", "motion", "compcor"), "motion": "full"},
     "ica_aroma": {"strategy": ("high_pass", "wm_csf", "ica_aroma"), "wm_csf": "basic"},
 }
+#: Begins each of a cohort's notes on what was done to the series. A methods text quotes them.
+PREPROCESSING = "Preprocessing: "
+_REGRESSORS = {
+    "paper": "six motion parameters and the mean white-matter and CSF signals",
+    "motion": "six motion parameters",
+    "none": "",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +83,28 @@ class Denoising:
                 arguments["strategy"] += ("scrub",)
                 arguments["std_dvars_threshold"] = np.inf
         return arguments
+
+    def describe(self) -> str:
+        """Say what is removed, in sentences for a methods section.
+
+        >>> Denoising(denoise="motion", low_pass=0.1).describe()
+        'We regressed out six motion parameters. The series were low-pass filtered at 0.1 Hz.'
+        """
+        of_strategy = f"the confounds of nilearn's strategy {self.denoise}"
+        regressors = [_REGRESSORS.get(self.denoise, of_strategy)]
+        regressors += ["the global signal"] * self.global_signal + ["a linear trend"] * self.detrend
+        sentences = [f"We regressed out {', and '.join(filter(None, regressors)) or 'nothing'}."]
+        if self.scrub is not None:
+            sentences.append(
+                f"Volumes with a framewise displacement above {self.scrub:g} mm were dropped, as "
+                "were stretches of fewer than five volumes between them."
+            )
+        if self.high_pass:
+            how = ", by a regression on cosines" if self.regresses_cosines else ""
+            sentences.append(f"The series were high-pass filtered at {self.high_pass:g} Hz{how}.")
+        if self.low_pass:
+            sentences.append(f"The series were low-pass filtered at {self.low_pass:g} Hz.")
+        return " ".join(sentences)
 
     @property
     def regresses_cosines(self) -> bool:

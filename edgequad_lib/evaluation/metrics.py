@@ -14,6 +14,8 @@ METRICS = (
     "brier",
 )
 REGRESSION_METRICS = ("mae", "r", "r2")
+#: Of these, the scores of two parts give the score of both together.
+MEANS_OVER_SUBJECTS = ("accuracy", "brier", "mae")
 
 
 def score(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:

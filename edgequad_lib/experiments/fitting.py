@@ -18,6 +18,7 @@ from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.evaluation.sampling import sampling_table, stratified_sample, with_every_class
 from edgequad_lib.evaluation.task import Task, task_of
 from edgequad_lib.experiments.jobs import Job, Permutations, Subsample
+from edgequad_lib.experiments.results import MIXED, score_rows
 from edgequad_lib.spreadsheets import to_csv
 from edgequad_lib.training.hardware import repeatable
 from edgequad_lib.training.learners import Inputs, OnEpoch
@@ -73,24 +74,18 @@ def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Out
     if job.shares_inputs and "test" in inputs:
         _SHARED[job.fit_id] = predictor, inputs["test"]
 
-    scores, predictions = [], []
+    each_part = []
     for checkpoint in split.checkpoints:
         scored = {n: (part, predictor.predict(inputs[n], checkpoint)) for n, part in tests.items()}
         if validation:
             selecting = validation[checkpoint], predictor.validation_outputs[checkpoint]
             scored = {"validation": selecting, **scored}
-        results: dict[str, tuple[np.ndarray, ...]] = {}
         for name, (part, outputs) in scored.items():
             if not np.isfinite(outputs).all():
                 raise Diverged(f"The predictions on the {name} part are not finite.")
-            results[name] = task.targets(part), outputs
-            predictions.append(_prediction_table(task, part, outputs, checkpoint, name))
-        if checkpoint == "ood":
-            pair = zip(results["test-id"], results["test-ood"], strict=True)
-            results["test"] = tuple(map(np.concatenate, pair))
-        for name, (targets, outputs) in results.items():
-            where = {"checkpoint": checkpoint, "part": name, "n": len(targets)}
-            scores.append(where | task.score(targets, outputs))
+            each_part.append(_prediction_table(task, part, outputs, checkpoint, name))
+    predictions = pd.concat(each_part)
+    scores = [row for place, row in score_rows(task, predictions).items() if place != MIXED]
 
     record = {
         **job.entry,
@@ -115,7 +110,7 @@ def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Out
     record = json.loads(json.dumps(record, default=repr))
     if job.refit:
         return Outcome(record)
-    tables = {"split.csv": split.table(), "predictions.csv": pd.concat(predictions)}
+    tables = {"split.csv": split.table(), "predictions.csv": predictions}
     if log:
         tables["epochs.csv"] = pd.DataFrame(log)
     files = {name: to_csv(table).encode() for name, table in tables.items()}

@@ -2,9 +2,9 @@
 
 import json
 import os
-import re
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from safetensors import SafetensorError
 
+from edgequad_lib import migrations
 from edgequad_lib.errors import InputError, choose, some
-from edgequad_lib.evaluation.task import Classification, Regression, Task, task_from
+from edgequad_lib.evaluation.task import Task, task_from
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
 from edgequad_lib.experiments.recognition import KnownScans
+from edgequad_lib.experiments.results import long_table, task_of_fit, with_roles
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import (
     CURVE_KEYS,
@@ -34,13 +36,15 @@ from edgequad_lib.spreadsheets import read_csv, to_csv
 if TYPE_CHECKING:
     from edgequad_lib.training.predictor import Predictor
 
+#: The columns that tell one cohort of a run from another.
+COHORT = ("dataset", "atlas", "parcels")
 _TEXT = (
     *("fit_id", *CONFIGURATION, "checkpoint", "part", "split", "held_out", "positive"),
     *("covariates", "chosen", "version", "cause", "target", "not_learned", "metric"),
 )
-#: The tables that are read, and the columns that each must have in every format.
+#: The tables that are read, and the columns that each must have.
 _REQUIRED = {
-    "fits": ("fit_id", *IDENTITY, "baseline", "split", "version"),
+    "fits": FIT_COLUMNS,
     "scores": SCORE_KEYS,
     "baselines": SCORE_KEYS,
     "pooled": POOLED_KEYS,
@@ -48,17 +52,12 @@ _REQUIRED = {
     "permutations": PERMUTATION_COLUMNS,
     "learning_curve": CURVE_KEYS,
 }
-_SCRUBBED = r"denoised with (?=.*(scrub=|denoise=scrubbing))"
-#: What formats 1 and 2 did not record of a cohort.
-_UNRECORDED: dict[str, Any] = {
-    **{"warnings": [], "audit": [], "unused": [], "include": ""},
-    **{"group_column": None, "target_column": None},
-    **{"ties": [], "left_out": [], "columns": {}},
-}
 
 
 class Run:
     """An ``out`` folder, or a published copy of one that keeps only its tables.
+
+    ``results`` has every fit's scores in one long table. The report is drawn from it.
 
     The tables on disk lag behind a run that is still going, or was killed. Those that are given
     here cover every stored fit all the same, and ``remaining`` lists the rest.
@@ -93,10 +92,24 @@ class Run:
             warnings.warn(f"{self.out}: {self.outdated}", stacklevel=2)
 
     @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each fit and kind of scored subject, baselines included.
+
+        It has the columns of ``fits``, and then ``subjects``, their number ``n`` and the scores.
+        ``subjects`` is ``validation`` or ``test``. Under ``site-holdout`` it is also ``id`` (seen
+        sites), ``ood`` (the unseen site) and ``mixed`` (both, each under its own checkpoint),
+        which has only the scores that are means over subjects.
+
+        Five flags give a fit's role: it ``reads_scans``; it reads them ``with_covariates``; its
+        targets were ``shuffled``; it has the reference's model and input, ``like_reference``; or
+        it is a ``usual_baseline``, even if it was asked for.
+        """
+        return long_table(self.fits, self.scores)
+
+    @cached_property
     def fits(self) -> pd.DataFrame:
         """Each fit's settings, split, sizes and timing, baselines included."""
-        fits = self._tables["fits"]
-        return fits.assign(**{name: "" for name in FIT_COLUMNS if name not in fits})
+        return self._tables["fits"]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -139,21 +152,19 @@ class Run:
     def task(self, fit_id: str | None = None) -> Task:
         """Return the task of a fit, or of the first. A published folder names no classes."""
         fit = self.fits.iloc[0] if fit_id is None else self.fits.set_index("fit_id").loc[fit_id]
-        if fit["target"]:
-            return Regression(fit["target"])
         record = self.store.record(fit_id or fit["fit_id"])
-        return task_from(record) if record else Classification()
+        return task_from(record) if record else task_of_fit(fit)
 
     def beside(self, fit_ids: Iterable[str]) -> "Run":
-        """Return a view of some fits and the baselines on their splits, without the others."""
-        fits, view = self.fits, copy(self)
+        """Return a run of only some fits, and of the baselines on their splits."""
+        fits, subset = self.fits, copy(self)
         asked = fits["fit_id"].isin(list(fit_ids))
-        of_regression = Regression().is_baseline(fits)
-        usual = of_regression.where(fits["target"] != "", Classification().is_baseline(fits))
-        alike = among(fits, fits[asked], ["dataset", "atlas", "parcels", "split"])
-        view.fits = fits.assign(baseline=~asked)[asked | (usual & alike)]
-        flags = view.fits[["fit_id", "baseline"]]
-        view.scores = self.scores.drop(columns="baseline").merge(flags, on="fit_id")
+        alike = among(fits, fits[asked], [*COHORT, "split"])
+        usual = with_roles(fits)["usual_baseline"]
+        subset.fits = fits.assign(baseline=~asked)[asked | (usual & alike)]
+        flags = subset.fits[["fit_id", "baseline"]]
+        subset.scores = self.scores.drop(columns="baseline").merge(flags, on="fit_id")
+        subset.results = long_table(subset.fits, subset.scores)
         for name, key in [
             ("pooled", [*CONFIGURATION, "seed"]),
             ("learning_curve", IDENTITY),
@@ -161,8 +172,15 @@ class Run:
             ("remaining", CONFIGURATION),
         ]:
             table = getattr(self, name)
-            setattr(view, name, table[among(table, view.fits, key)])
-        return view
+            setattr(subset, name, table[among(table, subset.fits, key)])
+        return subset
+
+    @property
+    def cohorts(self) -> dict[tuple[str, ...], dict[str, Any]]:
+        """Each ``cohort``, by its dataset, atlas and parcels. A published folder describes none."""
+        stored = self.fits[self.fits["fit_id"].isin(list(self._listed))]
+        firsts = stored.groupby(list(COHORT), sort=False)["fit_id"].first()
+        return dict(zip(firsts.index, map(self.cohort, firsts), strict=True))
 
     @property
     def has_fits(self) -> bool:
@@ -173,7 +191,7 @@ class Run:
         """Return a fit's ``fit.json``: its full configuration, package versions and scores."""
         if (record := self.store.record(fit_id)) is None:
             raise self._damaged(fit_id)
-        return record
+        return migrations.record(record, lambda: self.epochs(fit_id))
 
     def cohort(self, fit_id: str) -> dict[str, Any]:
         """Describe a fit's cohort.
@@ -183,11 +201,7 @@ class Run:
         lists the audit's warnings. ``ties`` has the causes of the groups that were found,
         ``left_out`` the regions that no model read, and ``columns`` each column's type.
         """
-        path = self.store.cohort_path(self.record(fit_id)["data"]).with_suffix(".json")
-        try:
-            return _UNRECORDED | json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError, TypeError) as error:
-            raise self._damaged_table(path) from error
+        return self._cohort(self.record(fit_id)["data"])
 
     def subjects(self, fit_id: str) -> pd.DataFrame:
         """Return the subjects of a fit's cohort, indexed by id.
@@ -204,7 +218,7 @@ class Run:
         return table.set_index("subject_id")
 
     def known_scans(self, fit_id: str) -> KnownScans | None:
-        """Return the fingerprints of a fit's cohort. Formats 1 and 2 have none."""
+        """Return the fingerprints of a fit's cohort, if they were stored."""
         path = self.store.cohort_path(self.record(fit_id)["data"]).with_suffix(".safetensors")
         try:
             return KnownScans.from_bytes(path.read_bytes()) if path.exists() else None
@@ -245,6 +259,13 @@ class Run:
             raise self._damaged(fit_id)
         return files
 
+    def _cohort(self, digest: str) -> dict[str, Any]:
+        path = self.store.cohort_path(digest).with_suffix(".json")
+        try:
+            return migrations.cohort(json.loads(path.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
+            raise self._damaged_table(path) from error
+
     def _read(self, name: str) -> pd.DataFrame:
         path = self.out / f"{name}.csv"
         if not path.exists():
@@ -255,7 +276,7 @@ class Run:
         """Read a table, unless it was cut within a line or lacks one of ``columns``."""
         try:
             content = path.read_bytes()
-            table = read_csv(content, text)
+            table = migrations.table(path.stem, read_csv(content, text))
         except (FileNotFoundError, ValueError) as error:
             raise self._damaged_table(path) from error
         if not content.endswith(b"\n") or not set(columns) <= set(table):
@@ -282,15 +303,9 @@ class Run:
     def outdated(self) -> str:
         """Why the stored scores must not be used; empty if nothing is known against them."""
         for digest in {entry["data"] for entry in self._listed.values()}:
-            path = self.store.cohort_path(digest).with_suffix(".json")
-            text = path.read_text(errors="replace") if path.is_file() else ""
-            filters = "(low|high)_pass" if '"format": 1,' in text else "high_pass"
-            if re.search(f"{_SCRUBBED}(?=.*{filters}=)", text) and "on cosines" not in text:
-                return (
-                    "This run has fits of an earlier version with both scrubbing and a filter, "
-                    "where censored volumes could distort the series. Do not use their scores: "
-                    "train again, into a new folder."
-                )
+            with suppress(InputError):  # a damaged description is reported where it is needed
+                if reason := self._cohort(digest)["outdated"]:
+                    return str(reason)
         return ""
 
     def _damaged_table(self, path: Path) -> InputError:
@@ -302,6 +317,8 @@ class Run:
         )
 
     def _damaged(self, fit_id: str) -> InputError:
+        if not self.has_fits:
+            return InputError(f"{self.out} holds tables only. Give the run's own out folder.")
         return InputError(
             f"The fit {self.store.folder(fit_id)} is missing or damaged. "
             "Repeat the run, which redoes only such fits."

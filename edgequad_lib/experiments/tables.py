@@ -9,6 +9,7 @@ import pandas as pd
 from edgequad_lib.evaluation.task import Classification, task_from
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
 from edgequad_lib.experiments.permutations import permutation_test
+from edgequad_lib.experiments.results import score_rows
 from edgequad_lib.experiments.store import TABLES, Store
 from edgequad_lib.options import format_options
 from edgequad_lib.spreadsheets import read_csv, to_csv
@@ -143,11 +144,7 @@ def _fit_row(record: Record) -> dict[str, Any]:
 def _pooled_rows(
     records: Iterable[Record], predictions: Mapping[str, pd.DataFrame]
 ) -> Iterator[dict[str, Any]]:
-    """Score the test predictions of all of a seed's folds together.
-
-    The ``mixed`` checkpoint is BrainOOD's overall score: seen sites under the ``id`` checkpoint,
-    and unseen ones under ``ood``.
-    """
+    """Score the test predictions of all of a seed's folds together."""
     groups: dict[tuple[Any, ...], list[Record]] = {}
     for record in records:
         key = tuple(record["labels"][name] for name in (*CONFIGURATION, "seed"))
@@ -156,15 +153,10 @@ def _pooled_rows(
         if len(folds) < 2:
             continue
         table = pd.concat(predictions[fold["fit_id"]] for fold in folds)
-        table = table[table["part"] != "validation"]
-        pools = dict(iter(table.groupby(["checkpoint", "part"])))
-        if ("ood", "test-ood") in pools:
-            pools["ood", "test"] = table[table["checkpoint"] == "ood"]
-            pools["mixed", "test"] = pd.concat([pools["id", "test-id"], pools["ood", "test-ood"]])
-        task = task_from(folds[0])
-        for (checkpoint, part), rows in pools.items():
-            values = (*key, folds[0]["baseline"], checkpoint, part, len(rows))
-            yield dict(zip(POOLED_KEYS, values, strict=True)) | task.score(*task.from_table(rows))
+        scores = score_rows(task_from(folds[0]), table[table["part"] != "validation"])
+        labels = dict(zip((*CONFIGURATION, "seed"), key, strict=True))
+        for row in scores.values():
+            yield labels | {"baseline": folds[0]["baseline"]} | row
 
 
 def _permutation_rows(

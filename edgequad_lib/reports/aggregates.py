@@ -1,24 +1,23 @@
-"""Counts, sums and scores over subjects, which can be published where the predictions cannot.
-
-Each table is computed from a run's stored fits, or read from a published folder.
-"""
+"""Counts, sums and scores over subjects, which can be published where the predictions cannot."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
+from edgequad_lib import migrations
 from edgequad_lib.evaluation.task import Task
 from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.experiments.runs import Run
+from edgequad_lib.experiments.results import rows_by_subjects
+from edgequad_lib.experiments.runs import COHORT, Run
 from edgequad_lib.experiments.tables import PREDICTION_TEXT, without_idle_r
 from edgequad_lib.reports.configurations import is_pooled, pooled_metrics, without_small_sites
 from edgequad_lib.reports.resamples import Resamples
 from edgequad_lib.spreadsheets import read_csv
 
-COHORT = ("dataset", "atlas", "parcels")
 N_BINS = 10
 #: The first columns of each table. ``sites`` goes on with the task's metrics.
 COLUMNS = {
@@ -48,24 +47,44 @@ _TEXT = (
 )
 
 
-def published(run: Run, name: str) -> pd.DataFrame:
-    """Read a table of a published folder, which is empty if the file is absent."""
-    path = run.out / f"{name}.csv"
-    table = read_csv(path, _TEXT) if path.is_file() else pd.DataFrame(columns=COLUMNS[name])
-    # Version 0.2.0 weighed a within-site AUC's sites otherwise, and gave it no error.
-    if name == "within_site" and "error" not in table:
-        return pd.DataFrame(columns=COLUMNS[name])
-    return table
+@lru_cache(maxsize=24)
+def aggregate(run: Run, name: str) -> pd.DataFrame:
+    """Return a table of ``COLUMNS``: computed from a run's fits, or read from a published folder.
 
+    ``cohorts`` counts the subjects by site and label. A regression has no label, and a published
+    folder may instead have rows without a label, and rows without a site. ``splits`` has each
+    part's ids, percent-encoded and joined by spaces.
 
-@lru_cache(maxsize=4)
-def cohort_counts(run: Run) -> pd.DataFrame:
-    """Return ``n`` for each ``dataset, atlas, parcels, site, label``; a regression has no label.
-
-    A published folder may instead have rows without a label, and rows without a site.
+    ``calibration`` has reliability bins, and ``sites`` the scores at each site; both pool the test
+    predictions of a configuration's fits. ``within_site`` has AUC, or r, between subjects of any
+    sites and of the same site, the latter's standard ``error``, and the score of the
+    ``site_alone``. ``resamples`` has the scores on the cohort's bootstrap resamples.
     """
     if not run.has_fits:
-        return published(run, "cohorts")
+        return _published(run, name)
+    if name == "cohorts":
+        return _cohort_counts(run)
+    if name == "splits":
+        return _splits(run)
+    return _prediction_tables(run)[name]
+
+
+def _published(run: Run, name: str) -> pd.DataFrame:
+    path = run.out / f"{name}.csv"
+    table = migrations.table(name, read_csv(path, _TEXT)) if path.is_file() else pd.DataFrame()
+    return table if len(table) else pd.DataFrame(columns=COLUMNS[name])
+
+
+def _splits(run: Run) -> pd.DataFrame:
+    rows = [
+        (fit["split"], part, " ".join(quote(subject, safe="") for subject in ids))
+        for _, fit in run.fits.drop_duplicates("split").iterrows()
+        for part, ids in run.split(fit["fit_id"]).groupby("part", sort=False)["subject_id"]
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS["splits"])
+
+
+def _cohort_counts(run: Run) -> pd.DataFrame:
     tables = []
     for _, fit in run.fits.drop_duplicates(list(COHORT)).iterrows():
         subjects = run.subjects(fit["fit_id"])
@@ -77,13 +96,18 @@ def cohort_counts(run: Run) -> pd.DataFrame:
 
 
 def study_counts(run: Run, fits: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of ``cohort_counts`` for the largest cohort of some fits."""
-    return fits.loc[[fits["n_subjects"].idxmax()], list(COHORT)].merge(cohort_counts(run))
+    """Return the rows of the table ``cohorts`` for the largest cohort of some fits."""
+    return fits.loc[[fits["n_subjects"].idxmax()], list(COHORT)].merge(aggregate(run, "cohorts"))
 
 
 def sizes_by(counts: pd.DataFrame, column: str) -> pd.Series:
-    """Sum some rows of ``cohort_counts`` by ``site``, or by ``label``."""
+    """Sum some rows of the table ``cohorts`` by ``site``, or by ``label``."""
     return counts[counts[column] != ""].groupby(column)["n"].sum()
+
+
+def count_sites(run: Run, fits: pd.DataFrame) -> int:
+    """Count the sites in the largest cohort of some fits."""
+    return len(sizes_by(study_counts(run, fits), "site"))
 
 
 def held_out_predictions(run: Run, fit_ids: Iterable[str]) -> pd.DataFrame:
@@ -94,16 +118,6 @@ def held_out_predictions(run: Run, fit_ids: Iterable[str]) -> pd.DataFrame:
     }
     table = pd.concat(tables, names=["fit_id"]).reset_index("fit_id")
     return table[table["part"].str.startswith("test")].reset_index(drop=True)
-
-
-def view_masks(predictions: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Mark the rows of ``held_out_predictions`` that each of the test views scores."""
-    checkpoint, part = predictions["checkpoint"].to_numpy(), predictions["part"].to_numpy()
-    masks = {"test": checkpoint != "id"}
-    if (unseen := (checkpoint == "ood") & (part == "test-ood")).any():
-        seen = (checkpoint == "id") & (part == "test-id")
-        masks |= {"id": seen, "ood": unseen, "mixed": seen | unseen}
-    return masks
 
 
 def reliability(labels: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
@@ -135,19 +149,8 @@ def calibration_error(bins: pd.DataFrame) -> float:
 
 
 @lru_cache(maxsize=4)
-def prediction_tables(run: Run) -> dict[str, pd.DataFrame]:
-    """Return the tables that summarise each configuration's test predictions.
-
-    Returns
-    -------
-    dict of DataFrame
-        ``calibration`` has reliability bins, and ``sites`` the scores at each site; both pool the
-        predictions of all fits. ``within_site`` has AUC, or r, between subjects of any sites and
-        of the same site, the latter's standard ``error``, and the score of the ``site_alone``.
-        ``resamples`` has the scores on the cohort's bootstrap resamples.
-    """
-    if not run.has_fits:
-        return {name: published(run, name) for name in FROM_PREDICTIONS}
+def _prediction_tables(run: Run) -> dict[str, pd.DataFrame]:
+    """Make the tables ``FROM_PREDICTIONS``, reading each fit's predictions once."""
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in FROM_PREDICTIONS}
     for _, of_cohort in run.fits.sort_values(["seed", "fold"]).groupby(list(COHORT)):
         first = of_cohort["fit_id"].iloc[0]
@@ -157,7 +160,7 @@ def prediction_tables(run: Run) -> dict[str, pd.DataFrame]:
             settings = dict(zip(CONFIGURATION, key, strict=True), fits=len(fits))
             predictions = held_out_predictions(run, fits["fit_id"])
             predictions["site"] = subjects["site"].loc[predictions["subject_id"]].to_numpy()
-            tested = predictions[view_masks(predictions)["test"]]
+            tested = predictions[rows_by_subjects(predictions)["test"]]
             for name, row in _pooled_rows(task, tested):
                 rows[name].append(settings | row)
             if tested["site"].nunique() > 1:
@@ -231,9 +234,9 @@ def _resampled_rows(
         (without_small_sites(fits), "fit_id", set(task.metrics) - pooled),
         (fits, "seed", pooled),
     ]
-    for view, in_view in view_masks(predictions).items():
+    for subjects, covered in rows_by_subjects(predictions).items():
         for scored, unit, metrics in (way for way in ways if way[2]):
             unit_of = _unit_of(predictions, scored, unit)
-            parts = [in_view & (unit_of == one) for one in scored[unit].unique()]
+            parts = [covered & (unit_of == one) for one in scored[unit].unique()]
             rows = resamples.rows((positions[p], targets[p], outputs[p]) for p in parts)
-            yield from ({"subjects": view, **row} for row in rows if row["metric"] in metrics)
+            yield from ({"subjects": subjects} | row for row in rows if row["metric"] in metrics)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,15 +20,12 @@ from edgequad_lib.evaluation.statistics import (
 )
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables
+from edgequad_lib.reports.aggregates import aggregate
 from edgequad_lib.reports.configurations import (
     Study,
     atlas_names,
     fit_scores,
-    has_option,
-    is_shuffled,
     named,
-    reads_scans,
     studies,
     task_of_fits,
     without_small_sites,
@@ -38,6 +35,8 @@ from edgequad_lib.reports.resamples import difference
 
 #: With more configurations than this on one atlas, they are not all compared with each other.
 MOST_RIVALS = 40
+#: With fewer splits than this, the test over splits has an interval too wide to mean anything.
+FEWEST_SPLITS = 3
 COLUMNS = (
     *("dataset", "protocol", "family", "within", "subjects", "metric", "first", "second"),
     *("difference", "low", "high", "p", "p_holm", "units", "unit", "verdict"),
@@ -67,6 +66,54 @@ class _Rival:
     @property
     def has_folds(self) -> bool:
         return len({fold for _, fold, _ in self.fits}) > 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A row of :func:`compare` as a report gives it.
+
+    Attributes
+    ----------
+    over_subjects, over_splits : Estimate
+        The difference under each test, with its adjusted p-value.
+    by_subjects : bool
+        Whether the test over subjects decides.
+    """
+
+    over_subjects: Estimate
+    over_splits: Estimate
+    by_subjects: bool
+
+    @classmethod
+    def of(cls, comparison: Any) -> Self:
+        """Read a row of :func:`compare`."""
+        metric, units = METRICS[comparison["metric"]], comparison["units"]
+        columns = ("difference", "low", "high", "p_holm")
+        subjects, splits = (
+            Estimate._make([*(comparison[prefix + column] for column in columns), units])
+            for prefix in ("resampled_", "")
+        )
+        if units < FEWEST_SPLITS:
+            splits = splits._replace(low=np.nan, high=np.nan)
+        n_sites = units if comparison["unit"] == "site" else 0
+        return cls(
+            metric.clipped(subjects, difference=True),
+            metric.clipped(splits, difference=True),
+            subjects_decide(subjects, n_sites),
+        )
+
+    @property
+    def estimate(self) -> Estimate:
+        """The difference under the test that decides."""
+        return self.over_subjects if self.by_subjects else self.over_splits
+
+
+def subjects_decide(over_subjects: Estimate, n_held_out_sites: int) -> bool:
+    """Tell whether the test over subjects gives the finding, and not the test over splits.
+
+    It has more power, but only the test over held-out sites speaks of sites other than these.
+    """
+    return not np.isnan(over_subjects.p) and n_held_out_sites < FEWEST_SPLITS
 
 
 def units_of(fits: pd.DataFrame) -> pd.Series:
@@ -127,18 +174,18 @@ def compare(run: Run) -> pd.DataFrame:
         are adjusted within a family, for one metric and one kind of test subject. ``first_fit`` is
         the id of a fit of the first configuration.
     """
-    rows, resamples = [], prediction_tables(run)["resamples"]
-    for view in ("test", "ood"):
-        fits = without_small_sites(fit_scores(run, view))
-        if (fits := fits[~is_shuffled(fits)]).empty:
+    rows, resamples = [], aggregate(run, "resamples")
+    for subjects in ("test", "ood"):
+        fits = without_small_sites(fit_scores(run, subjects))
+        if (fits := fits[~fits["shuffled"]]).empty:
             continue
         fits = named(fits, ignore=_PLACE)
-        resampled = _by_configuration(resamples[resamples["subjects"] == view])
+        resampled = _by_configuration(resamples[resamples["subjects"] == subjects])
         for (dataset, protocol), of_study in fits.groupby(_PLACE[:2], sort=False):
             metrics = [name for name in task_of_fits(of_study).metrics if name in _COMPARED]
             for family, within, pairs in _families(of_study, resampled):
                 for metric in metrics:
-                    where = dataset, protocol, family, within, view, metric
+                    where = dataset, protocol, family, within, subjects, metric
                     rows += [(*where, *row) for row in _tested(pairs, metric)]
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -154,12 +201,7 @@ def _families(
     fits: pd.DataFrame, resampled: dict[tuple[str, ...], dict[str, Any]]
 ) -> Iterator[tuple[str, str, list[tuple[_Rival, _Rival]]]]:
     """Yield each family of one dataset and protocol, what it holds fixed, and its pairs."""
-    fits = fits.assign(
-        place=atlas_names,
-        is_reference=task_of_fits(fits).is_reference(fits),
-        reads_scans=reads_scans,
-        with_covariates=has_option(fits, "with_covariates=true"),
-    )
+    fits = fits.assign(place=atlas_names, is_reference=fits["usual_baseline"] & fits["reads_scans"])
     by_atlas: dict[str, list[_Rival]] = {}
     by_method: dict[tuple[str, ...], list[_Rival]] = {}
     for key, rows in fits.groupby(list(CONFIGURATION), sort=False):
@@ -259,7 +301,7 @@ def _levels(study: Study) -> pd.DataFrame:
         model=fits["model"].str.cat(fits[_METHOD[2:]], sep=" "),
         split=fits["held_out"].where(fits["held_out"] != "", numbered),
     )
-    return levels[reads_scans(fits) & ~is_shuffled(fits)]
+    return levels[fits["reads_scans"] & ~fits["shuffled"]]
 
 
 def control_table(run: Run) -> pd.DataFrame:
@@ -272,7 +314,7 @@ def control_table(run: Run) -> pd.DataFrame:
     for study in studies(run):
         name, fits = study.task.monitored, without_small_sites(study.fits)
         chance = METRICS[name].chance or 0
-        for label, shuffled in fits[is_shuffled(fits)].groupby("name", sort=False):
+        for label, shuffled in fits[fits["shuffled"]].groupby("name", sort=False):
             gap = paired(shuffled, shuffled.assign(**{name: chance}), name)
             scores = dict(zip((name, "low", "high"), chance + np.array(gap[:3]), strict=True))
             finding = {"p": gap.p, "units": gap.units, "against chance": verdict(gap.mean, gap.p)}

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.special import gammaln
 
 from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.experiments.runs import among
-from edgequad_lib.reports.aggregates import COHORT, COLUMNS
+from edgequad_lib.experiments.runs import COHORT, among
+from edgequad_lib.reports.aggregates import COLUMNS
 from edgequad_lib.reports.formats import METRICS
 
 Tables = dict[str, pd.DataFrame]

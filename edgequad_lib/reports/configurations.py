@@ -11,71 +11,30 @@ from typing import Any
 
 import pandas as pd
 
+from edgequad_lib.evaluation.metrics import MEANS_OVER_SUBJECTS
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
-from edgequad_lib.evaluation.task import REFERENCE_CONNECTIVITY, Classification, Regression, Task
+from edgequad_lib.evaluation.task import Task
 from edgequad_lib.experiments.jobs import CONFIGURATION
+from edgequad_lib.experiments.results import task_of_fit, with_subjects
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.tables import without_idle_r
 from edgequad_lib.reports.formats import METRICS, Metric, counted, span
 
-#: Each way of scoring a fit, with the checkpoints and the part that it reads.
-VIEWS = {
-    "test": (("best", "ood"), "test"),
-    "id": (("id",), "test-id"),
-    "ood": (("ood",), "test-ood"),
-    "mixed": (("mixed",), "test"),
-    "validation": (("best", "ood"), "validation"),
-}
-#: What tables call the views under ``site-holdout``.
-SITE_VIEWS = {"id": "ID", "ood": "OOD", "test": "overall", "mixed": "mixed"}
-#: The scores that are means over subjects, so that two parts' scores give that of both.
-_MEANS = ("accuracy", "brier", "mae")
-
 
 def task_of_fits(fits: pd.DataFrame) -> Task:
-    """Return the kind of task of the first of some fits. It does not know the classes' names."""
-    target = fits["target"].iloc[0]
-    return Regression(target) if target else Classification()
+    """Return the kind of task of the first of some fits."""
+    return task_of_fit(fits.iloc[0])
 
 
-def in_view(scores: pd.DataFrame, view: str) -> pd.DataFrame:
-    """Keep the rows of ``Run.scores`` or ``Run.pooled`` that belong to one of ``VIEWS``."""
-    checkpoints, part = VIEWS[view]
-    return scores[scores["checkpoint"].isin(checkpoints) & (scores["part"] == part)]
+def fit_scores(run: Run, subjects: str = "test") -> pd.DataFrame:
+    """Return the rows of ``Run.results`` for one kind of subject. Every fit has one for test."""
+    return run.results[run.results["subjects"] == subjects].reset_index(drop=True)
 
 
-def fit_scores(run: Run, view: str = "test") -> pd.DataFrame:
-    """Return a row per fit: its row of ``fits.csv``, with ``n`` and each metric under a view.
-
-    Under ``mixed``, only scores that are means over subjects can be put together from a fold's
-    two test parts, so the others are missing.
-    """
-    metrics = [name for name in METRICS if name in run.scores]
-    if view == "mixed":
-        parts = pd.concat([in_view(run.scores, "id"), in_view(run.scores, "ood")])
-        sizes = parts.groupby("fit_id")["n"].sum()
-        sums = (
-            parts.filter(_MEANS).mul(parts["n"], axis=0).groupby(parts["fit_id"]).sum(min_count=1)
-        )
-        scores = sums.div(sizes, axis=0).assign(n=sizes).reset_index()
-    else:
-        scores = in_view(run.scores, view)
-    return run.fits.merge(scores.reindex(columns=["fit_id", "n", *metrics]), on="fit_id")
-
-
-def reads_scans(fits: pd.DataFrame) -> pd.Series:
-    """Mark the fits that read connectivity, which ``confounds`` and ``mean`` do not."""
-    return fits["connectivity"] != "none"
-
-
-def has_option(fits: pd.DataFrame, option: str) -> pd.Series:
-    """Mark the fits that were given an option, written as ``name=value``."""
-    return ("," + fits["options"] + ",").str.contains(f",{option},", regex=False)
-
-
-def is_shuffled(fits: pd.DataFrame) -> pd.Series:
-    """Mark the fits that were trained on shuffled labels."""
-    return has_option(fits, "shuffle_labels=true")
+def pooled_scores(run: Run, subjects: str) -> pd.DataFrame:
+    """Return the scores of each seed's folds together, for one kind of subject."""
+    pooled = with_subjects(run.pooled)
+    return without_idle_r(pooled[pooled["subjects"] == subjects], run.fits)
 
 
 def without_small_sites(fits: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +57,7 @@ def is_pooled(fits: pd.DataFrame) -> bool:
 
 def is_withheld(fits: pd.DataFrame) -> pd.Series:
     """Mark the rows of ``fit_scores`` whose scores were left out when they were published."""
-    return fits.filter(_MEANS).isna().all(axis=1)
+    return fits.filter(MEANS_OVER_SUBJECTS).isna().all(axis=1)
 
 
 def pooled_metrics(fits: pd.DataFrame) -> list[str]:
@@ -111,15 +70,10 @@ def pooled_metrics(fits: pd.DataFrame) -> list[str]:
     return ["r", "r2"] if fits["fold"].nunique() > 1 else []
 
 
-def pooled_scores(run: Run, view: str) -> pd.DataFrame:
-    """Return the scores of each seed's folds together, under a view."""
-    return without_idle_r(in_view(run.pooled, view), run.fits)
-
-
 def distinct(fits: pd.DataFrame) -> pd.DataFrame:
     """Keep a model that reads no scans once, where the atlases share their splits."""
     fits = fits.copy()
-    for _, rows in fits[~reads_scans(fits)].groupby(["dataset", "model", "options", "protocol"]):
+    for _, rows in fits[~fits["reads_scans"]].groupby(["dataset", "model", "options", "protocol"]):
         if rows.groupby(["seed", "fold"])["split"].nunique().max() == 1:
             fits.loc[rows.index, ["atlas", "parcels"]] = "none"
     return fits.drop_duplicates([*CONFIGURATION, "seed", "fold"])
@@ -140,15 +94,13 @@ def model_name(fit: Any, shown: Sequence[str] = ()) -> str:
     """Name a fit's model. ``shown`` lists the settings that stand beside the name."""
     # With options, one of these must not pass for the baseline of the same name.
     options = f", {fit['options']}" if fit["options"] and "options" not in shown else ""
-    if fit["connectivity"] == "none" and fit["covariates"]:
-        # The brackets already say which covariates were chosen.
-        if fit["options"].startswith("covariates=") and "," not in fit["options"]:
+    if not fit["reads_scans"] and fit["covariates"]:
+        if fit["usual_baseline"]:  # its only option is the covariates, which the brackets name
             options = ""
         return f"{fit['model']} ({fit['covariates'].replace('+', ', ')}){options}"
-    reference = (Regression if fit["target"] else Classification).reference
-    if (fit["model"], fit["connectivity"]) == (reference, REFERENCE_CONNECTIVITY):
-        prefix = "" if "connectivity" in shown else f"{REFERENCE_CONNECTIVITY} "
-        return f"{prefix}{reference}{options}"
+    if fit["like_reference"]:
+        prefix = "" if "connectivity" in shown else f"{fit['connectivity']} "
+        return f"{prefix}{fit['model']}{options}"
     return fit["model"]
 
 
@@ -211,17 +163,17 @@ class Study:
 
     Attributes
     ----------
-    view : str
+    subjects : str
         Whose scores decide: ``ood``, the unseen sites, under ``site-holdout``, and else ``test``.
     fits : DataFrame
-        The rows of ``fit_scores`` under that view, with each configuration's ``name``.
+        The rows of ``fit_scores`` for those subjects, with each configuration's ``name``.
     pooled : DataFrame
-        The run's pooled scores under that view.
+        The run's pooled scores for those subjects.
     """
 
     dataset: str
     protocol: str
-    view: str
+    subjects: str
     fits: pd.DataFrame
     pooled: pd.DataFrame
 
@@ -243,7 +195,7 @@ class Study:
     @property
     def whose(self) -> str:
         """The words that follow a score's name if it is not that of all the test subjects."""
-        return " on the unseen sites (OOD)" if self.view == "ood" else ""
+        return " on the unseen sites (OOD)" if self.subjects == "ood" else ""
 
     def own_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Keep this study's rows of a table that has ``dataset`` and ``protocol``."""
@@ -271,15 +223,8 @@ class Study:
 
 def studies(run: Run) -> Iterator[Study]:
     """Divide a run by dataset and protocol."""
-    scores = {view: fit_scores(run, view) for view in ("test", "ood")}
-    for (dataset, protocol), fits in run.fits.groupby(["dataset", "protocol"], sort=False):
-        view = "ood" if fits["fit_id"].isin(scores["ood"]["fit_id"]).any() else "test"
-        rows = scores[view][scores[view]["fit_id"].isin(fits["fit_id"])]
-        names = named(distinct(rows))[["fit_id", "name"]]
-        yield Study(
-            str(dataset),
-            str(protocol),
-            view,
-            rows.merge(names, on="fit_id"),
-            pooled_scores(run, view),
-        )
+    for (dataset, protocol), rows in run.results.groupby(["dataset", "protocol"], sort=False):
+        subjects = "ood" if (rows["subjects"] == "ood").any() else "test"
+        fits = rows[rows["subjects"] == subjects]
+        fits = fits.merge(named(distinct(fits))[["fit_id", "name"]], on="fit_id")
+        yield Study(str(dataset), str(protocol), subjects, fits, pooled_scores(run, subjects))

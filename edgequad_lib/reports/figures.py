@@ -22,9 +22,10 @@ from edgequad_lib.errors import InputError, some
 from edgequad_lib.evaluation.metrics import class_aucs
 from edgequad_lib.evaluation.statistics import Estimate
 from edgequad_lib.experiments.jobs import CONFIGURATION
+from edgequad_lib.experiments.results import rows_by_subjects
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import held_out_predictions, view_masks
-from edgequad_lib.reports.configurations import data_line, distinct, named, task_of_fits
+from edgequad_lib.reports.aggregates import held_out_predictions
+from edgequad_lib.reports.configurations import data_line, distinct, fit_scores, named, task_of_fits
 from edgequad_lib.reports.formats import METRICS, Metric, span
 
 _PARTS = {
@@ -33,6 +34,8 @@ _PARTS = {
     "validation_id": ("validation, seen sites", "C1"),
     "validation_ood": ("validation, unseen site", "C2"),
 }
+#: What the epoch log calls the part that chooses each checkpoint.
+_VALIDATION = {"best": "validation", "id": "validation_id", "ood": "validation_ood"}
 _RATES = np.linspace(0, 1, 201)
 _MOST_COLUMNS = 1000
 _GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":"}
@@ -103,21 +106,21 @@ def learning_curves(run: Run, fit_ids: Iterable[str]) -> Canvas | None:
     return figure
 
 
-def roc_curves(run: Run, fit_ids: Iterable[str], view: str = "test") -> Canvas:
+def roc_curves(run: Run, fit_ids: Iterable[str], subjects: str = "test") -> Canvas:
     """Draw the ROC curves on the test parts: each seed's thin, and their mean bold.
 
     A seed's folds are pooled, since a held-out site may have one class. Of more than two classes,
-    each is drawn against the rest. ``view="ood"`` keeps the subjects of unseen sites.
+    each is drawn against the rest. ``subjects="ood"`` keeps the subjects of unseen sites.
     """
     fits = _chosen(run, fit_ids, classified=True)
     groups = list(fits.groupby("name", sort=False))
     pooled = ", with the folds pooled" if fits["fold"].nunique() > 1 else ""
     thin = " Thin: each seed; bold: their mean." if fits["seed"].nunique() > 1 else ""
-    title = f"{data_line(fits)}. {_whose(view)}{pooled}.{thin}"
+    title = f"{data_line(fits)}. {_whose(subjects)}{pooled}.{thin}"
     with panels(len(groups), title, height=3.3) as (figure, axes):
         for (name, rows), axis in zip(groups, axes, strict=True):
             classes = run.task(rows["fit_id"].iloc[0]).classes
-            seeds = [_outputs(run, of_seed, view) for _, of_seed in rows.groupby("seed")]
+            seeds = [_outputs(run, of_seed, subjects) for _, of_seed in rows.groupby("seed")]
             for colour, number in enumerate([1] if len(classes) == 2 else range(len(classes))):
                 _draw_roc(axis, seeds, number, classes[number], f"C{colour}")
             axis.plot([0, 1], [0, 1], label="chance", **_GUIDE)
@@ -127,14 +130,14 @@ def roc_curves(run: Run, fit_ids: Iterable[str], view: str = "test") -> Canvas:
     return figure
 
 
-def predicted_against_observed(run: Run, fit_ids: Iterable[str], view: str = "test") -> Canvas:
+def predicted_against_observed(run: Run, fit_ids: Iterable[str], subjects: str = "test") -> Canvas:
     """Draw a regression's test predictions against the truth, with a dot for each prediction."""
     fits = _chosen(run, fit_ids, classified=False)
     groups = list(fits.groupby("name", sort=False))
-    title = f"{data_line(fits)}. {_whose(view)} of all fits; dotted: a perfect prediction."
+    title = f"{data_line(fits)}. {_whose(subjects)} of all fits; dotted: a perfect prediction."
     with panels(len(groups), title, height=2.9, sharex=True, sharey=True) as (figure, axes):
         for (name, rows), axis in zip(groups, axes, strict=True):
-            targets, outputs = _outputs(run, rows, view)
+            targets, outputs = _outputs(run, rows, subjects)
             opacity = np.clip(150 / len(targets), 0.15, 0.8)
             axis.plot(targets, outputs[:, 0], "o", markersize=3, markeredgewidth=0, alpha=opacity)
             axis.plot(*[[targets.min(), targets.max()]] * 2, **_GUIDE)
@@ -170,7 +173,7 @@ def confusion(run: Run, fit_ids: Iterable[str]) -> Canvas:
     return figure
 
 
-def score_chart(fits: pd.DataFrame, metric: str | None = None, view: str = "test") -> Canvas:
+def score_chart(fits: pd.DataFrame, metric: str | None = None, subjects: str = "test") -> Canvas:
     """Draw a dot for each of some named fits and a bar for each name's mean, the best on top."""
     task = task_of_fits(fits)
     column = metric or task.headline
@@ -178,7 +181,7 @@ def score_chart(fits: pd.DataFrame, metric: str | None = None, view: str = "test
     means = fits.groupby("name")[column].mean().sort_values(ascending=lower_is_better)
     rows, learned = means.index.get_indexer(fits["name"]), (fits["not_learned"] == "").to_numpy()
     scores = shown.scale * fits[column].to_numpy()
-    title = f"{data_line(fits)}. {_whose(view)}. Dots: fits; bars: means"
+    title = f"{data_line(fits)}. {_whose(subjects)}. Dots: fits; bars: means"
     title += "" if learned.all() else "; crosses: fits that did not learn"
     title += "." if shown.chance is None else "; dotted: chance."
     with panels(1, title, height=_rows_height(means.index)) as (figure, [axis]):
@@ -213,7 +216,7 @@ def learning_curve_chart(run: Run, curve: pd.DataFrame | None = None) -> Canvas 
     curve = run.learning_curve if curve is None else curve
     if curve.empty:
         return None
-    fits = run.fits.merge(curve[list(CONFIGURATION)].drop_duplicates())
+    fits = fit_scores(run).merge(curve[list(CONFIGURATION)].drop_duplicates())
     names = fits.merge(named(distinct(fits))[["fit_id", "name"]])[[*CONFIGURATION, "name"]]
     column, title = task_of_fits(fits).headline, f"{data_line(fits)}. Means over splits."
     with panels(1, f"{title} Bands: one standard deviation.", height=3) as (figure, [axis]):
@@ -271,12 +274,11 @@ def site_chart(sites: pd.DataFrame, column: str, data: str) -> Canvas:
 def _chosen(run: Run, fit_ids: Iterable[str], classified: bool | None = None) -> pd.DataFrame:
     """Return the named rows of some fits, which must be of a certain task if one is given."""
     wanted = {fit_ids} if isinstance(fit_ids, str) else set(fit_ids)
-    if not run.has_fits:
-        raise InputError(f"{run.out} holds tables only. This figure needs the run's out folder.")
     if not wanted or (absent := wanted - set(run.fits["fit_id"])):
         cause = f"{run.out} lists no fit {some(sorted(absent))}" if wanted else "No fit was named"
         raise InputError(f"{cause}. Take the ids from the fit_id column of scores.csv.")
-    fits = named(run.fits[run.fits["fit_id"].isin(wanted)])
+    fits = fit_scores(run)
+    fits = named(fits[fits["fit_id"].isin(wanted)])
     if classified is not None and ((fits["target"] == "") != classified).any():
         kind, other = (
             ("classes", "predicted_against_observed") if classified else ("a number", "roc_curves")
@@ -285,13 +287,13 @@ def _chosen(run: Run, fit_ids: Iterable[str], classified: bool | None = None) ->
     return fits
 
 
-def _outputs(run: Run, fits: pd.DataFrame, view: str = "test") -> tuple[np.ndarray, np.ndarray]:
+def _outputs(run: Run, fits: pd.DataFrame, subjects: str = "test") -> tuple[np.ndarray, np.ndarray]:
     table = held_out_predictions(run, fits["fit_id"])
-    return run.task(fits["fit_id"].iloc[0]).from_table(table[view_masks(table)[view]])
+    return run.task(fits["fit_id"].iloc[0]).from_table(table[rows_by_subjects(table)[subjects]])
 
 
-def _whose(view: str) -> str:
-    return "Unseen sites (OOD)" if view == "ood" else "Test subjects"
+def _whose(subjects: str) -> str:
+    return "Unseen sites (OOD)" if subjects == "ood" else "Test subjects"
 
 
 def _kept_logs(run: Run, fit_id: str) -> list[tuple[pd.DataFrame, dict[str, int]]]:
@@ -299,32 +301,15 @@ def _kept_logs(run: Run, fit_id: str) -> list[tuple[pd.DataFrame, dict[str, int]
     record, log, found = run.record(fit_id), run.epochs(fit_id), []
     log = log.assign(atlas=log.get("atlas", ""), candidate=log.get("candidate", 0))
     for atlas, rows in log.groupby("atlas", sort=False):
-        if "kept" in record:
-            kept = {
-                "validation"
-                if one["checkpoint"] == "best"
-                else f"validation_{one['checkpoint']}": one
-                for one in record["kept"]
-                if atlas in ("", one["atlas"])
-            }
-        else:
-            kept = _kept_in_format_1(rows, by_auc=len(record["classes"]) > 2)
+        kept = {
+            _VALIDATION[one["checkpoint"]]: one
+            for one in record["kept"]
+            if atlas in ("", one["atlas"])
+        }
         chosen = list(kept.values())[-1]["candidate"]
         epochs = {part: one["epoch"] for part, one in kept.items() if one["candidate"] == chosen}
         found.append((rows[rows["candidate"] == chosen], epochs))
     return found
-
-
-def _kept_in_format_1(log: pd.DataFrame, by_auc: bool) -> dict[str, Any]:
-    """Find each validation part's best row of a log, by the only rule that release 0.1.0 had."""
-    kept = {}
-    for part in _PARTS:
-        if part != "train" and f"{part}_loss" in log:
-            ranked = log.sort_values(f"{part}_loss", kind="stable")
-            if by_auc:
-                ranked = ranked.sort_values(f"{part}_auc", ascending=False, kind="stable")
-            kept[part] = ranked.iloc[0]
-    return kept
 
 
 def _draw_log(axis: Axes, log: pd.DataFrame, measure: str, kept: dict[str, int]) -> None:

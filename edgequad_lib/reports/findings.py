@@ -8,20 +8,12 @@ import pandas as pd
 
 from edgequad_lib.evaluation.statistics import ALPHA, NO_DIFFERENCE, Estimate
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import sizes_by, study_counts
-from edgequad_lib.reports.configurations import (
-    Study,
-    has_option,
-    is_pooled,
-    is_shuffled,
-    is_withheld,
-    reads_scans,
-)
+from edgequad_lib.reports.aggregates import count_sites, study_counts
+from edgequad_lib.reports.comparisons import Finding
+from edgequad_lib.reports.configurations import Study, is_pooled, is_withheld
 from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
 from edgequad_lib.reports.summary import own_scores, within_site_scores
 
-#: With fewer splits than this, the test over splits has an interval too wide to mean anything.
-FEWEST_SPLITS = 3
 #: If the site alone scores this much, the findings begin with the score within sites.
 _SITE_PREDICTS = {"auc": 0.55, "r": 0.2}
 
@@ -31,8 +23,8 @@ def _candidates(study: Study) -> pd.DataFrame:
 
     Those that read the covariates too answer another question, and count only if there is no other.
     """
-    fits = study.fits[reads_scans(study.fits) & ~is_shuffled(study.fits)]
-    scans_alone = ~has_option(fits, "with_covariates=true")
+    fits = study.fits[study.fits["reads_scans"] & ~study.fits["shuffled"]]
+    scans_alone = ~fits["with_covariates"]
     return fits[scans_alone] if scans_alone.any() else fits
 
 
@@ -49,19 +41,6 @@ def leading(study: Study) -> str | None:
     return min(names, key=lambda name: name in baselines, default=None)
 
 
-def estimates_of(comparison: Any) -> tuple[Estimate, Estimate]:
-    """Return a row of ``compare`` as a report shows it: over subjects, and over splits."""
-    metric, units = METRICS[comparison["metric"]], comparison["units"]
-    columns = ("difference", "low", "high", "p_holm")
-    subjects, splits = (
-        Estimate._make([*(comparison[prefix + column] for column in columns), units])
-        for prefix in ("resampled_", "")
-    )
-    if units < FEWEST_SPLITS:
-        splits = splits._replace(low=np.nan, high=np.nan)
-    return metric.clipped(subjects, difference=True), metric.clipped(splits, difference=True)
-
-
 def reference_name(study: Study) -> str:
     """Name the reference model in full."""
     return f"tangent {study.task.reference} regression"
@@ -73,7 +52,7 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
         none = "No model that reads connectivity learned in most of its fits, so none is ranked."
         return [_question(run, study), none]
     compared = comparisons[
-        (comparisons["metric"] == study.task.headline) & (comparisons["subjects"] == study.view)
+        (comparisons["metric"] == study.task.headline) & (comparisons["subjects"] == study.subjects)
     ].merge(study.fits[["fit_id", "name"]], left_on="first_fit", right_on="fit_id")
     paragraphs = [
         _question(run, study),
@@ -99,7 +78,7 @@ def _question(run: Run, study: Study) -> str:
     else:
         task = f"tell apart {listed(classes) if classes else 'the classes'}"
     kind = "simulated subjects" if first["simulated"] else "subjects"
-    n_sites = len(sizes_by(counts, "site"))
+    n_sites = count_sites(run, study.fits)
     sites = f" from {n_sites} sites" if n_sites > 1 else ""
     each = study.fits.groupby("name")
     folds, n_seeds = each["fold"].nunique().max(), each["seed"].nunique().max()
@@ -117,7 +96,7 @@ def _question(run: Run, study: Study) -> str:
     )
 
 
-def _n_rivals(study: Study, name: str) -> int:
+def count_rivals(study: Study, name: str) -> int:
     """Count the configurations among which a leading one was picked by its test score.
 
     What was asked for is reported however the reference does, so the reference is not its rival.
@@ -128,8 +107,8 @@ def _n_rivals(study: Study, name: str) -> int:
 
 def _own_score(run: Run, study: Study, name: str) -> Estimate:
     """Return a configuration's score, with an interval that allows for its being picked."""
-    own = study.with_names(own_scores(run, ALPHA / _n_rivals(study, name)))
-    wanted = {"name": name, "metric": study.task.headline, "subjects": study.view}
+    own = study.with_names(own_scores(run, ALPHA / count_rivals(study, name)))
+    wanted = {"name": name, "metric": study.task.headline, "subjects": study.subjects}
     own = own[(own[list(wanted)] == pd.Series(wanted)).all(axis=1)]
     if own.empty:
         return Estimate(study.ranking[name], np.nan, np.nan, np.nan, 0)
@@ -138,7 +117,7 @@ def _own_score(run: Run, study: Study, name: str) -> Estimate:
 
 def _within_site(run: Run, study: Study, name: str) -> dict[Any, Any] | None:
     """Return a configuration's row of ``within_site_scores``, if it has one."""
-    rows = study.with_names(within_site_scores(run, ALPHA / _n_rivals(study, name)))
+    rows = study.with_names(within_site_scores(run, ALPHA / count_rivals(study, name)))
     return next(iter(rows[rows["name"] == name].to_dict("records")), None)
 
 
@@ -203,13 +182,14 @@ def _best(run: Run, study: Study, name: str) -> Iterator[str]:
         yield from _beside_the_site(run, study, name, within)
     elif metric.chance is not None:
         yield _against_chance(metric, *_own_score(run, study, name)[1:3])
-    means = study.fits.loc[study.fits["model"] == "mean", "name"]
+    blind = study.fits[~study.fits["reads_scans"]]
+    means = blind.loc[(blind["covariates"] == "").groupby(blind["name"]).transform("all"), "name"]
     if len(means) and not np.isnan(error := study.ranking[means.iloc[0]]):
         yield f"Always predicting the training mean gives {metric.text(error)}."
     yield from _permutation_test(run, study, name)
     if failed := (study.fits.loc[study.fits["name"] == name, "not_learned"] != "").sum():
         yield f"The mean of {_spoken(name)} includes {counted(failed, 'fit')} that did not learn."
-    if (n_rivals := _n_rivals(study, name)) > 1:
+    if (n_rivals := count_rivals(study, name)) > 1:
         yield (
             f"The best of {n_rivals} is chosen on the test subjects, so its score is optimistic; "
             "any interval or p-value here allows for that choice, by Bonferroni's method."
@@ -236,12 +216,13 @@ def _beside_the_site(run: Run, study: Study, name: str, within: dict[Any, Any]) 
 
 
 def _permutation_test(run: Run, study: Study, name: str) -> Iterator[str]:
-    tests, n_rivals = study.with_names(run.permutations), _n_rivals(study, name)
+    tests, n_rivals = study.with_names(run.permutations), count_rivals(study, name)
     for test in tests[tests["name"] == name].tail(1).to_dict("records"):
-        whose = " on seen and unseen sites together" if study.view == "ood" else ""
+        whose = " on seen and unseen sites together" if study.subjects == "ood" else ""
+        within = " within site" if count_sites(run, study.fits) > 1 else ""
         yield (
             f"A permutation test of {_spoken(name)}{whose}, with "
-            f"{counted(test['permutations'], 'shuffle')} within site, gives "
+            f"{counted(test['permutations'], 'shuffle')}{within}, gives "
             f"p = {min(test['p'] * n_rivals, 1):.2g}."
         )
         if (needed := round(n_rivals / ALPHA) - 1) > test["permutations"]:
@@ -254,19 +235,16 @@ def beats_chance(run: Run, study: Study, name: str) -> bool | None:
     if within and _site_predicts(study, within):
         low, metric = within["low"], within["metric"]
     else:
-        own = study.with_names(own_scores(run, ALPHA / _n_rivals(study, name)))
+        own = study.with_names(own_scores(run, ALPHA / count_rivals(study, name)))
         metric = study.task.monitored
-        wanted = (own["name"] == name) & (own["metric"] == metric) & (own["subjects"] == study.view)
-        low = own.loc[wanted, "low"].max()
+        own = own[(own["name"] == name) & (own["subjects"] == study.subjects)]
+        low = own.loc[own["metric"] == metric, "low"].max()
     return None if pd.isna(low) else bool(low > (METRICS[metric].chance or 0))
 
 
 def _difference(study: Study, comparison: Any) -> str:
     """Describe a row of ``compare``, as in ``+4.2 (+1.5 to +6.9) points: it is better``."""
-    over_subjects, over_splits = estimates_of(comparison)
-    # Only the test over sites speaks of sites other than these.
-    by_site = comparison["unit"] == "site" and comparison["units"] >= FEWEST_SPLITS
-    gap = over_splits if by_site or np.isnan(over_subjects.p) else over_subjects
+    gap = Finding.of(comparison).estimate
     if gap.p <= ALPHA:
         finding = f"it is {'better' if (gap.mean > 0) == study.task.higher_is_better else 'worse'}"
     elif np.isnan(gap.p):
@@ -291,7 +269,7 @@ def _against(study: Study, compared: pd.DataFrame, name: str) -> Iterator[str]:
 
 def _added_to_covariates(study: Study, compared: pd.DataFrame, name: str) -> Iterator[str]:
     """Set the best model of scans and covariates together against the covariates alone."""
-    together = study.fits.loc[has_option(study.fits, "with_covariates=true"), "name"]
+    together = study.fits.loc[study.fits["with_covariates"], "name"]
     rows = compared[(compared["family"] == "covariates") & compared["name"].isin(together)]
     if len(rows) and name not in set(together):
         row = rows.loc[rows["name"].map(study.ranking.index.get_loc).idxmin()]
@@ -303,4 +281,5 @@ def _added_to_covariates(study: Study, compared: pd.DataFrame, name: str) -> Ite
 
 def _covariates_alone(comparison: Any) -> str:
     """Turn the name ``confounds (age, sex)`` into ``the covariates alone (age, sex)``."""
-    return f"the covariates alone{comparison['second'].removeprefix('confounds')}"
+    _, bracket, rest = comparison["second"].partition(" (")
+    return f"the covariates alone{bracket}{rest}"

@@ -3,22 +3,14 @@
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from urllib.parse import quote
 
 import pandas as pd
 
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
-from edgequad_lib.experiments.runs import Run, among
+from edgequad_lib.experiments.runs import COHORT, Run, among
 from edgequad_lib.files import check_ours, header_of, write_files
-from edgequad_lib.reports.aggregates import (
-    COHORT,
-    COLUMNS,
-    FROM_PREDICTIONS,
-    cohort_counts,
-    prediction_tables,
-    published,
-)
+from edgequad_lib.reports.aggregates import COLUMNS, FROM_PREDICTIONS, aggregate
 from edgequad_lib.reports.comparisons import compare
 from edgequad_lib.reports.concealing import Tables, concealed, without_splits
 from edgequad_lib.spreadsheets import to_csv
@@ -113,22 +105,8 @@ def _tables(run: Run) -> Tables:
         "pooled": run.pooled,
         "permutations": run.permutations,
         "learning_curve": run.learning_curve,
-        **{name: table.round(6) for name, table in prediction_tables(run).items()},
-        "cohorts": cohort_counts(run),
-        "splits": _splits(run),
+        **{name: aggregate(run, name).round(6) for name in COLUMNS},
     }
-
-
-def _splits(run: Run) -> pd.DataFrame:
-    """Return a row for each split and part, with its ids percent-encoded and joined by spaces."""
-    if not run.has_fits:
-        return published(run, "splits")
-    rows = [
-        (fit["split"], part, " ".join(quote(subject, safe="") for subject in ids))
-        for _, fit in run.fits.drop_duplicates("split").iterrows()
-        for part, ids in run.split(fit["fit_id"]).groupby("part", sort=False)["subject_id"]
-    ]
-    return pd.DataFrame(rows, columns=COLUMNS["splits"])
 
 
 def _merged(old: Tables, new: Tables) -> Tables:

@@ -4,39 +4,27 @@ import base64
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
-import jinja2
 import pandas as pd
 
 from edgequad_lib.analysis.style import Canvas
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.files import WRITTEN, write_files, written_in
-from edgequad_lib.reports.aggregates import COHORT
+from edgequad_lib.migrations import UNLISTED_REPORT_FILES
 from edgequad_lib.reports.comparisons import compare
 from edgequad_lib.reports.configurations import data_line
 from edgequad_lib.reports.findings import findings
 from edgequad_lib.reports.formats import Table, latex_text, markdown_text
 from edgequad_lib.reports.methods_text import methods_paragraph
+from edgequad_lib.reports.rendering import render_html, render_latex
 from edgequad_lib.reports.sections import Item, Section, headed_studies, sections
 from edgequad_lib.reports.summary import cautions, partial_notice, summary_numbers
 from edgequad_lib.spreadsheets import to_csv
 
 #: A table with more rows starts folded in the page, and is left out of ``report.tex``.
 _LONG = 40
-#: Release 0.1.0 kept no list of its files. These are the stems that it wrote.
-_FIRST_RELEASE = (
-    *("report", "methods", "comparisons", "summary", "ranks", "variation", "sites", "calibration"),
-    *("compared_baseline", "compared_models", "compared_atlases", "shuffled", "failures"),
-)
-_PREAMBLE = r"""\documentclass{article}
-\usepackage[margin=2cm]{geometry}
-\usepackage{booktabs,float,graphicx}
-\setlength{\parindent}{0pt}\setlength{\parskip}{0.6em}\setlength{\belowcaptionskip}{0.5em}
-\newcommand{\narrowed}[1]{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}}
-\begin{document}"""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,13 +96,14 @@ class Report:
             "comparisons.csv": to_csv(self.comparisons),
             "methods.md": "\n\n".join(map(markdown_text, self.methods)) + "\n",
             "methods.tex": "\n\n".join(map(latex_text, self.methods)) + "\n",
-            "report.tex": "\n\n".join(_latex(self)) + "\n",
+            "report.tex": render_latex("report.tex.jinja", report=self, long=_LONG),
         }
-        drawings = {}
+        images = {}
         for figure, stem in self.stems.items():
-            contents[f"{stem}.svg"] = drawings[stem] = figure.file("svg")
+            contents[f"{stem}.svg"] = drawing = figure.file("svg")
+            images[stem] = base64.b64encode(drawing).decode()
             contents[f"{stem}.pdf"] = figure.file("pdf")
-        contents["report.html"] = _page(self, drawings)
+        contents["report.html"] = render_html("report.html", report=self, long=_LONG, images=images)
         folder = self.run.out / "report"
         earlier = earlier_files(folder)
         # An earlier report's table would pass for a current one.
@@ -134,13 +123,11 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
 
 def _audit(run: Run) -> list[str]:
     """Return the audit's warnings about each cohort, once each."""
-    if not run.has_fits:
-        return []
     several = run.fits["dataset"].nunique() > 1
     warnings = [
-        f"{fit['dataset']}: {warning}" if several else warning
-        for fit in run.fits.drop_duplicates(list(COHORT)).to_dict("records")
-        for warning in run.cohort(fit["fit_id"])["audit"]
+        f"{dataset}: {warning}" if several else warning
+        for (dataset, *_), cohort in run.cohorts.items()
+        for warning in cohort["audit"]
     ]
     return list(dict.fromkeys(warnings))
 
@@ -178,64 +165,10 @@ def _table_files(parts: list[Section]) -> dict[str, str]:
     return contents
 
 
-def _page(report: Report, drawings: dict[str, bytes]) -> str:
-    template = files("edgequad_lib.reports").joinpath("report.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
-        report=report,
-        long=_LONG,
-        images={stem: base64.b64encode(svg).decode() for stem, svg in drawings.items()},
-    )
-
-
-def _latex(report: Report) -> Iterator[str]:
-    """Yield the paragraphs of a document that compiles beside the figures' PDF files."""
-
-    def heading(level: str, text: str) -> list[str]:
-        return [rf"\{level}*{{{latex_text(text)}}}"] if text else []
-
-    yield from [
-        _PREAMBLE,
-        *heading("part", report.title),
-        latex_text(f"{report.data}. {report.partial}"),
-    ]
-    for study, paragraphs in report.findings.items():
-        yield from [*heading("subsection", study), *map(latex_text, paragraphs)]
-    if report.warnings:
-        yield from [*heading("section", "Warnings"), *map(latex_text, report.warnings)]
-    for section in report.sections:
-        yield from heading("section", section.title)
-        for study, items in section.parts.items():
-            yield from heading("subsection", study)
-            yield from (_latex_item(item, report.stems) for item in items)
-    yield from [*heading("section", "Methods"), *map(latex_text, report.methods), r"\end{document}"]
-
-
-def _latex_item(item: Item, stems: dict[Canvas, str]) -> str:
-    content = item.content
-    if isinstance(content, str):
-        return latex_text(content)
-    if isinstance(content, Canvas):
-        size = r"width=\linewidth,height=0.9\textheight,keepaspectratio"
-        return rf"\includegraphics[{size}]{{{stems[content]}.pdf}}"
-    if len(content.cells) > _LONG:
-        return latex_text(f"A table of {len(content.cells):,} rows is in {item.name}.csv.")
-    caption = rf"\caption{{{latex_text(content.caption)}}}"
-    body = rf"\narrowed{{{content.tabular().strip()}}}"
-    return "\n".join([r"\begin{table}[H]\centering\small", caption, body, r"\end{table}"])
-
-
 def earlier_files(folder: Path) -> list[str]:
     """Name the files in a folder that belong to an earlier report."""
     page, present = folder / "report.html", [p for p in folder.glob("*") if p.is_file()]
     if not page.is_file() or b"<title>EdgeQuad report:" not in page.read_bytes():
         return []
-    if (folder / WRITTEN).exists():
-        written = written_in(folder)
-        return [path.name for path in present if path.name in written]
-    kinds = {"report": [".html"], "methods": [".md", ".tex"], "comparisons": [".csv"]}
-    return [
-        path.name
-        for path in present
-        if path.stem in _FIRST_RELEASE
-        and path.suffix in kinds.get(path.stem, [".csv", ".md", ".tex"])
-    ]
+    written = written_in(folder) if (folder / WRITTEN).exists() else UNLISTED_REPORT_FILES
+    return [path.name for path in present if path.name in written]

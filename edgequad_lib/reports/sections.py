@@ -1,6 +1,6 @@
 """The sections of a report: their tables, figures and captions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,19 +10,20 @@ from edgequad_lib.analysis.explain import explanation_of
 from edgequad_lib.analysis.style import Canvas
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
-from edgequad_lib.evaluation.statistics import holm
+from edgequad_lib.evaluation.statistics import holm, verdict
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports import figures
-from edgequad_lib.reports.aggregates import calibration_error, prediction_tables, study_counts
-from edgequad_lib.reports.comparisons import MOST_RIVALS, control_table, rank_table, share_table
-from edgequad_lib.reports.configurations import Study, data_line, reads_scans, studies
-from edgequad_lib.reports.findings import (
+from edgequad_lib.reports.aggregates import aggregate, calibration_error, count_sites, study_counts
+from edgequad_lib.reports.comparisons import (
     FEWEST_SPLITS,
-    beats_chance,
-    estimates_of,
-    leading,
-    reference_name,
+    MOST_RIVALS,
+    Finding,
+    control_table,
+    rank_table,
+    share_table,
 )
+from edgequad_lib.reports.configurations import Study, data_line, studies
+from edgequad_lib.reports.findings import beats_chance, leading, reference_name
 from edgequad_lib.reports.formats import (
     BLANK,
     METRICS,
@@ -88,27 +89,31 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
     by_heading = headed_studies(run)
     found: dict[str, Section] = {}
 
-    def add(title: str, heading: str, items: Iterator[Item]) -> None:
+    # A published folder has no subject's data, no predictions and no patterns.
+    is_own_folder = run.has_fits
+
+    def add(title: str, heading: str, items: Iterable[Item]) -> None:
         section = found.setdefault(title, Section(title))
         if made := list(items):
             section.parts[heading] = made
 
     datasets = run.fits.groupby("dataset", sort=False)
     for dataset, fits in datasets:
-        add("Subjects", str(dataset) if len(datasets) > 1 else "", _subjects(run, fits))
+        who = _subjects(run, fits) if is_own_folder else _subjects_by_site(run, fits)
+        add("Subjects", str(dataset) if len(datasets) > 1 else "", who)
     ranks, shares, controls = rank_table(run), share_table(run), control_table(run)
     for heading, study in by_heading.items():
         compared = partial(_compared, study, comparisons)
         for title, items in {
             "Test scores": _scores(run, study),
-            "Predictions": _predictions(run, study),
+            "Predictions": _predictions(run, study) if is_own_folder else (),
             f"Against {reference_name(study)}": compared("baseline"),
             "Against the covariates alone": compared("covariates"),
             "Model against model": compared("models"),
             "Atlas against atlas": compared("atlases"),
             "Permutation test": _permutations(run, study),
             "Would more subjects help?": _learning_curve(run, study),
-            "Which connections": _connections(run, study),
+            "Which connections": _connections(run, study) if is_own_folder else (),
             "Scores by site": _sites(run, study),
             "Calibration": _calibration(run, study),
             "Average ranks": _ranks(study, study.own_rows(ranks)),
@@ -120,18 +125,19 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
     return [section for section in found.values() if section.parts]
 
 
+def _subjects_by_site(run: Run, fits: pd.DataFrame) -> Iterator[Item]:
+    if len(counts := study_counts(run, fits)):
+        counts = counts.replace({"label": {"": "subjects"}, "site": {"": "all sites"}})
+        absent = BLANK if (counts["site"] == "all sites").any() else "0"
+        cells = counts.pivot_table("n", "site", "label", "sum")
+        cells = cells.map(lambda n: absent if pd.isna(n) else f"{n:.0f}")
+        cells = cells.rename_axis(columns=None).reset_index(allow_duplicates=True)
+        yield Item(Table(cells, f"{data_line(fits)}. Subjects by site."), "subjects")
+
+
 def _subjects(run: Run, fits: pd.DataFrame) -> Iterator[Item]:
     """Describe the largest cohort of a dataset: who was left out, and who is in."""
     data, largest = data_line(fits), fits.loc[fits["n_subjects"].idxmax()]
-    if not run.has_fits:
-        if len(counts := study_counts(run, fits)):
-            counts = counts.replace({"label": {"": "subjects"}, "site": {"": "all sites"}})
-            absent = BLANK if (counts["site"] == "all sites").any() else "0"
-            cells = counts.pivot_table("n", "site", "label", "sum")
-            cells = cells.map(lambda n: absent if pd.isna(n) else f"{n:.0f}")
-            cells = cells.rename_axis(columns=None).reset_index(allow_duplicates=True)
-            yield Item(Table(cells, f"{data}. Subjects by site."), "subjects")
-        return
     cohort, subjects = run.cohort(largest["fit_id"]), run.subjects(largest["fit_id"])
     which = f" on {largest['atlas']}" if fits["n_subjects"].nunique() > 1 else ""
     if reasons := exclusions(cohort):
@@ -170,7 +176,7 @@ def _scores(run: Run, study: Study) -> Iterator[Item]:
     yield Item(Table(summary_table(run, study).reset_index(), caption(run, study)), "summary")
     if study.fits[study.task.headline].notna().any():
         drawn = _only(study.fits, _featured(study, _MOST_ROWS))
-        yield Item(figures.score_chart(drawn, view=study.view), "scores")
+        yield Item(figures.score_chart(drawn, subjects=study.subjects), "scores")
     if len(study.ranking) > _MOST_PANELS:
         yield Item(
             "Where a figure cannot hold every configuration, it has the best and the baselines."
@@ -178,17 +184,16 @@ def _scores(run: Run, study: Study) -> Iterator[Item]:
 
 
 def _predictions(run: Run, study: Study) -> Iterator[Item]:
-    if run.has_fits:
-        fit_ids = _only(study.fits, _featured(study, _MOST_PANELS))["fit_id"]
-        if study.fits["target"].iloc[0]:
-            yield Item(figures.predicted_against_observed(run, fit_ids, study.view), "predicted")
-        else:
-            yield Item(figures.roc_curves(run, fit_ids, study.view), "roc")
+    fit_ids = _only(study.fits, _featured(study, _MOST_PANELS))["fit_id"]
+    if study.fits["target"].iloc[0]:
+        yield Item(figures.predicted_against_observed(run, fit_ids, study.subjects), "predicted")
+    else:
+        yield Item(figures.roc_curves(run, fit_ids, study.subjects), "roc")
 
 
 def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[Item]:
     rows, metric = study.own_rows(comparisons), study.metric
-    wanted = {"family": family, "metric": study.task.headline, "subjects": study.view}
+    wanted = {"family": family, "metric": study.task.headline, "subjects": study.subjects}
     rows = rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
     if family == "models" and study.fits.groupby("atlas")["name"].nunique().max() > MOST_RIVALS + 1:
         yield Item(
@@ -197,7 +202,7 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
     if rows.empty:
         return
     within, unit = "method" if family == "atlases" else "atlas", rows["unit"].iloc[0]
-    over_subjects, over_splits = zip(*map(estimates_of, rows.to_dict("records")), strict=True)
+    found = [Finding.of(row) for row in rows.to_dict("records")]
     names = ["within", "first", "second"] if rows["within"].nunique() > 1 else ["first", "second"]
     cells = rows[names].rename(columns={"within": within})
     points = ", in points" if metric.scale == 100 else ", where lower is better"
@@ -208,23 +213,20 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
     if family == "atlases" and "method" not in cells:
         text += f" The method is {rows['within'].iloc[0]}."
     if resampled := rows["resampled_p"].notna().any():
-        cells["over subjects"] = list(map(metric.gap, over_subjects))
+        cells["over subjects"] = [metric.gap(one.over_subjects) for one in found]
         cells["Holm p, subjects"] = rows["resampled_p_holm"].map(p_value)
         text += " The interval over subjects is for other subjects from the same sites."
-    cells[f"over {unit}s"] = list(map(metric.gap, over_splits))
+    cells[f"over {unit}s"] = [metric.gap(one.over_splits) for one in found]
     cells[f"Holm p, {unit}s"] = rows["p_holm"].map(p_value)
     cells[f"{unit}s"] = rows["units"]
-    # Only the test over sites speaks of sites other than these.
-    by_subjects = rows["resampled_p"].notna() & ((unit != "site") | (rows["units"] < FEWEST_SPLITS))
-    cells["finding"] = rows["resampled_verdict"].where(by_subjects, rows["verdict"])
+    cells["finding"] = [verdict(one.estimate.mean, one.estimate.p) for one in found]
     if unit == "site":
         text += (
             f" That over sites is for other sites like these, of at least {SMALLEST_SITE} subjects."
         )
     if resampled:
-        text += (
-            f" The finding follows the test over {'subjects' if by_subjects.any() else 'sites'}."
-        )
+        test = "subjects" if any(one.by_subjects for one in found) else "sites"
+        text += f" The finding follows the test over {test}."
     text += (
         f" The p-values are adjusted for the comparisons within one {within}; the intervals are "
         "not. No detectable difference is inconclusive: the interval says what remains possible."
@@ -234,8 +236,7 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
     yield Item(Table(cells, text), f"compared_{family}")
     if family == "baseline" and len(rows) <= _MOST_ROWS:
         labels = rows["first"] if within not in cells else rows["first"] + ", " + rows["within"]
-        both = zip(by_subjects, over_subjects, over_splits, strict=True)
-        drawn = dict(zip(labels, [a if first else b for first, a, b in both], strict=True))
+        drawn = {label: one.estimate for label, one in zip(labels, found, strict=True)}
         label = f"Test {metric.name} minus that of tangent {study.task.reference}{points}"
         title = f"{data_line(study.fits)}. Paired differences{study.whose} with 95% intervals."
         yield Item(figures.interval_chart(drawn, metric, label, title), "differences")
@@ -255,10 +256,15 @@ def _permutations(run: Run, study: Study) -> Iterator[Item]:
             }
             for test in tests.to_dict("records")
         ]
+        within = (
+            "site and test fold. Such a model can still learn how the sites differ, so its score "
+            "may be better than a guess"
+            if count_sites(run, study.fits) > 1
+            else "each test fold"
+        )
         text = (
-            f"{study.basis} The model was refitted on targets shuffled within site and test fold. "
-            "Such a model can still learn how the sites differ, so its score may be better than "
-            "a guess. p is the share of refits that did as well as the true targets."
+            f"{study.basis} The model was refitted on targets shuffled within {within}. "
+            "p is the share of refits that did as well as the true targets."
         )
         cells = pd.DataFrame(rows)
         if len(cells) > 1:
@@ -288,7 +294,7 @@ def _learning_curve(run: Run, study: Study) -> Iterator[Item]:
 
 
 def _connections(run: Run, study: Study) -> Iterator[Item]:
-    if not run.has_fits or (best := leading(study)) is None:
+    if (best := leading(study)) is None:
         return
     try:
         explanation = explanation_of(run, _only(study.fits, [best]), fetch=False)
@@ -321,7 +327,7 @@ def _connections(run: Run, study: Study) -> Iterator[Item]:
 
 
 def _sites(run: Run, study: Study) -> Iterator[Item]:
-    sites, column = study.with_names(prediction_tables(run)["sites"]), study.task.monitored
+    sites, column = study.with_names(aggregate(run, "sites")), study.task.monitored
     if sites["site"].nunique() < 2:
         return
     drawn = _only(sites, _featured(study, _MOST_PANELS))
@@ -337,7 +343,7 @@ def _sites(run: Run, study: Study) -> Iterator[Item]:
 
 
 def _calibration(run: Run, study: Study) -> Iterator[Item]:
-    if (bins := study.with_names(prediction_tables(run)["calibration"])).empty:
+    if (bins := study.with_names(aggregate(run, "calibration"))).empty:
         return
     brier = study.fits.groupby("name")["brier"].agg(["mean", "std"])
     rows = [
@@ -371,7 +377,7 @@ def _ranks(study: Study, ranks: pd.DataFrame) -> Iterator[Item]:
         f"{study.basis} Rank 1 has the best mean test {metric.name}{study.whose} on an atlas. This "
         "is no test. Only methods, atlases and splits that were run in every combination take part."
     )
-    if len(blind := study.fits[~reads_scans(study.fits)]):
+    if len(blind := study.fits[~study.fits["reads_scans"]]):
         text += f" Models that read no atlas are not ranked: {listed(blind['model'])}."
     if failed := (study.fits["not_learned"] != "").sum():
         text += f" The ranks treat {counted(failed, 'fit')} that did not learn as not run."

@@ -10,22 +10,19 @@ from edgequad_lib.evaluation.statistics import ALPHA, Estimate, t_estimate
 from edgequad_lib.evaluation.task import NOT_LEARNED
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables, sizes_by, study_counts
+from edgequad_lib.reports.aggregates import aggregate, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
-    SITE_VIEWS,
     Study,
     asked_for,
     data_line,
     distinct,
     fit_scores,
-    in_view,
     is_pooled,
     is_withheld,
     model_name,
     named,
     pooled_metrics,
     pooled_scores,
-    reads_scans,
     split_line,
     task_of_fits,
     varying,
@@ -37,6 +34,8 @@ from edgequad_lib.reports.resamples import own_score
 _SHOWN = ("auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "mae", "r", "r2")
 #: The scores that have a further column, by its prefix. With folds, r is pooled in its own column.
 _FURTHER = {"pooled": ("auc", "accuracy", "mae"), "within-site": ("auc", "r")}
+#: The kinds of test subject in the order of the table, and what it calls them.
+_SUBJECTS = {"id": "ID", "ood": "OOD", "test": "overall", "mixed": "mixed"}
 _KEY = list(CONFIGURATION)
 
 
@@ -45,7 +44,7 @@ def own_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
 
     The columns are the settings, then ``subjects, metric, score, low, high``.
     """
-    table = prediction_tables(run)["resamples"]
+    table = aggregate(run, "resamples")
     estimates = [own_score(row, alpha) for row in table.to_dict("records")]
     limits = pd.DataFrame(estimates, table.index, Estimate._fields)[["low", "high"]]
     return table[[*_KEY, "subjects", "metric", "score"]].join(limits)
@@ -53,7 +52,7 @@ def own_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
 
 def within_site_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
     """Return the table ``within_site``, with the limits ``low`` and ``high`` of ``within``."""
-    table = prediction_tables(run)["within_site"]
+    table = aggregate(run, "within_site")
     estimates = [
         METRICS[row["metric"]].within_limits(
             t_estimate(row["within"], row["error"], row["units"], alpha)
@@ -66,15 +65,15 @@ def within_site_scores(run: Run, alpha: float = ALPHA) -> pd.DataFrame:
 def summary_numbers(run: Run) -> pd.DataFrame:
     """Return a row of numbers for each configuration and kind of test subject; scores as fractions.
 
-    After the settings come ``subjects`` (a key of ``VIEWS``), ``fits`` and ``not_learned``, which
+    After the settings come ``subjects`` (as in the results), ``fits`` and ``not_learned``, which
     count fits. Each metric has its mean over fits and ``<metric>_sd``; those of ``pooled_metrics``
     are over seeds instead. Where they exist, there are also ``pooled_<metric>`` for a seed's folds
     taken together, ``within_site_<metric>``, the 95% limits ``_low`` and ``_high`` of that and of
     the metric itself, and ``permutation_p``.
     """
     own, tables = own_scores(run), []
-    for view in SITE_VIEWS:
-        if (fits := fit_scores(run, view)).empty:
+    for subjects in _SUBJECTS:
+        if (fits := fit_scores(run, subjects)).empty:
             continue
         metrics = [name for name in METRICS if name in fits]
         table = fits.groupby(_KEY, sort=False).agg(
@@ -82,14 +81,14 @@ def summary_numbers(run: Run) -> pd.DataFrame:
             fits=("fit_id", "size"),
             not_learned=("not_learned", lambda reasons: (reasons != "").sum()),
         )
-        table.insert(0, "subjects", view)
-        pooled = pooled_scores(run, view)
+        table.insert(0, "subjects", subjects)
+        pooled = pooled_scores(run, subjects)
         parts = [_main_scores(fits, pooled, metrics)]
-        for name, rows in own[own["subjects"] == view].groupby("metric"):
+        for name, rows in own[own["subjects"] == subjects].groupby("metric"):
             parts.append(rows.set_index(_KEY)[["low", "high"]].add_prefix(f"{name}_"))
         if len(pooled):
             parts.append(_mean_and_sd(pooled, metrics).add_prefix("pooled_"))
-        if view == "test":
+        if subjects == "test":
             for name, rows in within_site_scores(run).groupby("metric"):
                 columns = rows.set_index(_KEY)[["within", "low", "high"]]
                 names = [f"within_site_{name}{ending}" for ending in ("", "_low", "_high")]
@@ -122,9 +121,9 @@ def summary_table(run: Run, study: Study | None = None) -> pd.DataFrame:
     pooled; under ``site-holdout`` a configuration has a row for each kind of test subject. With
     ``study``, only its fits are shown.
     """
-    fits = run.fits if study is None else study.own_rows(run.fits)
+    fits = fit_scores(run) if study is None else study.own_rows(fit_scores(run))
     numbers = summary_numbers(run).merge(fits[_KEY].drop_duplicates())
-    by_view = {(*(r[n] for n in _KEY), r["subjects"]): r for r in numbers.to_dict("records")}
+    by_key = {(*(r[n] for n in _KEY), r["subjects"]): r for r in numbers.to_dict("records")}
     by_site = bool((numbers["subjects"] == "ood").any())
     # A model that reads no scans is shown once, without an atlas.
     originals = fits.set_index("fit_id")[_KEY]
@@ -135,9 +134,9 @@ def summary_table(run: Run, study: Study | None = None) -> pd.DataFrame:
         for fit in firsts.to_dict("records"):
             settings = {name: fit[name] for name in shown} | {"model": model_name(fit, shown)}
             key = tuple(originals.loc[fit["fit_id"]])
-            for view, label in SITE_VIEWS.items():
-                if (*key, view) in by_view:
-                    rows.append(settings | {"subjects": label} | _cells(by_view[*key, view]))
+            for subjects, label in _SUBJECTS.items():
+                if (*key, subjects) in by_key:
+                    rows.append(settings | {"subjects": label} | _cells(by_key[*key, subjects]))
         if task_of_fits(of_dataset).headline == "auc":
             rows.append({"dataset": dataset, "model": "chance"} | _chance(run, dataset))
     index = [*shown, "subjects"] if by_site else shown
@@ -242,12 +241,12 @@ def caption(run: Run, study: Study | None = None) -> str:
 
 
 def _column_notes(run: Run, fits: pd.DataFrame) -> list[str]:
-    settings, tables, notes = fits[_KEY].drop_duplicates(), prediction_tables(run), []
-    if len(settings.merge(tables["resamples"])):
+    settings, notes = fits[_KEY].drop_duplicates(), []
+    if len(settings.merge(aggregate(run, "resamples"))):
         notes.append("The interval is for 95%, and for other subjects from the same sites.")
         if small := set(fits["held_out"]) - set(without_small_sites(fits)["held_out"]):
             notes.append(f"It leaves out {counted(len(small), 'site')} too small to score.")
-    if fits["fit_id"].isin(in_view(run.scores, "ood")["fit_id"]).any():
+    if fits["fit_id"].isin(fit_scores(run, "ood")["fit_id"]).any():
         notes.append(
             "ID is seen sites under the checkpoint chosen on seen sites. OOD is the unseen site, "
             "and overall both, under the checkpoint chosen on another unseen site. Mixed joins "
@@ -259,7 +258,7 @@ def _column_notes(run: Run, fits: pd.DataFrame) -> list[str]:
             notes.append("The folds are too small to score, so every column is pooled.")
         elif (fits["target"] != "").any():
             notes.append("With folds, r and R² are always pooled.")
-    if len(settings.merge(tables["within_site"])):
+    if len(settings.merge(aggregate(run, "within_site"))):
         notes.append(
             "A within-site score compares only subjects of the same site, so knowing the site "
             "cannot raise it."
@@ -280,15 +279,13 @@ def partial_notice(run: Run) -> str:
 
 def cautions(run: Run) -> list[str]:
     """Say which of a run's fits failed, did not learn, or gave every test subject one class."""
-    fits, sentences = named(distinct(run.fits)), [run.outdated] if run.outdated else []
+    fits, sentences = named(distinct(fit_scores(run))), [run.outdated] if run.outdated else []
     if len(run.failures):
         sentences.append(f"Failed fits, which are not counted: {len(run.failures)} (failures.csv).")
     for reason, rows in fits[fits["not_learned"] != ""].groupby("not_learned"):
         names = list(rows["name"].unique())
         which = "; ".join(names) if len(names) <= 4 else counted(len(names), "configuration")
         advice = NOT_LEARNED.get(str(reason), "")
-        if ((rows["model"] == "cpm") & (rows["target"] != "")).any():
-            advice = f"CPM selected no edge. {advice}"
         sentences.append(
             f"{counted(len(rows), 'fit')} did not learn ({which}). Such a fit is marked because "
             f"{reason}. {advice}".rstrip()
@@ -304,7 +301,7 @@ def cautions(run: Run) -> list[str]:
 def _one_class_on_test(run: Run) -> list[str]:
     """Name the classifiers that told training subjects apart, but no two test subjects."""
     fits = named(distinct(fit_scores(run)))
-    fits = fits[reads_scans(fits) & (fits["n_classes"] == 2) & (fits["not_learned"] == "")]
+    fits = fits[fits["reads_scans"] & (fits["n_classes"] == 2) & (fits["not_learned"] == "")]
     if fits.empty:
         return []
     means = fits.groupby("name", sort=False)[["sensitivity", "specificity"]].mean()

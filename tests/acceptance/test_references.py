@@ -8,7 +8,7 @@ import pytest
 from edgequad_lib import connectivity, load_cohort, train
 from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables
+from edgequad_lib.reports.aggregates import aggregate
 
 pytestmark = pytest.mark.acceptance
 SPLITS = Path(__file__).parents[2] / "results" / "abide_splits.csv"
@@ -76,10 +76,7 @@ def test_much_of_the_score_on_adhd200_is_the_site(adhd200_folder, tmp_path):
         progress=False,
         out=tmp_path,
     )
-    aucs = (
-        100
-        * prediction_tables(Run(tmp_path))["within_site"].set_index("model")[["across", "within"]]
-    )
+    aucs = 100 * aggregate(Run(tmp_path), "within_site").set_index("model")[["across", "within"]]
     print(aucs.round(1))
     assert list(aucs.loc["logistic"]) == pytest.approx([72.7, 60.2], abs=3)
     assert list(aucs.loc["confounds"]) == pytest.approx([70.6, 50], abs=3)

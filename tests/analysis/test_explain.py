@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from edgequad_lib import InputError, connectivity
+from edgequad_lib import InputError, connectivity, train
 from edgequad_lib.analysis.explain import Pattern, explain
 from edgequad_lib.analysis.region_maps import subjects_of
 from edgequad_lib.cohorts.simulator import Simulation
@@ -106,3 +106,13 @@ def test_what_has_no_common_edges_is_refused(tmp_path):
     with pytest.raises(InputError, match="Choose one fit"):
         explain(run)
     assert len(explain(run, seed=2).edges) == 45
+
+
+def test_a_name_chooses_among_a_runs_datasets(tmp_path):
+    settings = {"model": "logistic", "seeds": 1, "baselines": False, "progress": False}
+    for name, n_regions in [("first", 6), ("second", 8)]:
+        train(small.planted_cohort(30, n_regions), name=name, out=tmp_path, workers=1, **settings)
+    with pytest.raises(InputError, match="Choose one by dataset"):
+        explain(tmp_path)
+    assert len(explain(tmp_path, dataset="first (simulated)").edges) == 15
+    assert len(explain(tmp_path, dataset="second (simulated)").edges) == 28

@@ -171,8 +171,8 @@ def test_a_stored_run_whose_gaps_met_a_butterworth_high_pass_is_warned_of(old, t
     out = shutil.copytree(random_run().out, tmp_path / "run")
     (path,) = out.glob("cohorts/*.json")
     notes = ["Voxels were averaged by region and denoised with scrub=0.5, high_pass=0.01."]
-    notes += [] if old else ["The high-pass filter was a regression on cosines."]
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": notes}, indent=1))
+    stored = json.loads(path.read_text()) | {"notes": notes} | ({"format": 2} if old else {})
+    path.write_text(json.dumps(stored))
     run = Run(out)
     assert any("censored volumes" in str(one.message) for one in recwarn) == old
     assert ("Do not use their scores" in summary_text(run)) == old

@@ -4,6 +4,7 @@ from scipy import stats
 
 from edgequad_lib.reports.comparisons import (
     MOST_RIVALS,
+    Finding,
     compare,
     control_table,
     rank_table,
@@ -132,3 +133,22 @@ def test_both_tests_estimate_the_same_difference():
     compared = compare(random_run())
     np.testing.assert_allclose(compared["resampled_difference"], compared["difference"], atol=1e-5)
     assert (compared["resampled_p_holm"] >= compared["resampled_p"]).all()
+
+
+@pytest.mark.parametrize(
+    ("unit", "units", "resampled", "by_subjects"),
+    [
+        ("split", 5, 0.01, True),
+        ("site", 5, 0.01, False),
+        ("site", 2, 0.01, True),
+        ("split", 5, np.nan, False),
+    ],
+)
+def test_subjects_give_the_finding_unless_enough_sites_were_held_out(
+    unit, units, resampled, by_subjects
+):
+    row = {"difference": 0.1, "low": 0, "high": 0.2}
+    row |= {f"resampled_{name}": value for name, value in row.items()}
+    row |= {"metric": "auc", "unit": unit, "units": units}
+    finding = Finding.of(row | {"p_holm": 0.5, "resampled_p_holm": resampled})
+    assert finding.estimate.p == (0.01 if by_subjects else 0.5)

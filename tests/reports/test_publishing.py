@@ -8,7 +8,7 @@ import pytest
 
 from edgequad_lib import InputError, benchmark
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import prediction_tables
+from edgequad_lib.reports.aggregates import aggregate
 from edgequad_lib.reports.configurations import fit_scores
 from edgequad_lib.reports.publishing import publish_tables
 from edgequad_lib.reports.resamples import difference
@@ -133,14 +133,14 @@ def test_runs_without_their_weights_that_are_published_apart_are_paired_as_in_on
         publish_tables(Run(alone.out), tmp_path / "published", public_labels=True)
     estimates = []
     for run in (together, Run(tmp_path / "published")):
-        rows = prediction_tables(run)["resamples"].query("metric == 'auc'").set_index("model")
+        rows = aggregate(run, "resamples").query("metric == 'auc'").set_index("model")
         estimates.append(difference(rows.loc["svm"], rows.loc["logistic"]))
     assert estimates[0] == estimates[1] and np.isfinite(estimates[0].low)
 
 
 def test_the_resampled_scores_are_the_logged_ones_for_each_kind_of_subject():
     run = site_run()
-    rows = prediction_tables(run)["resamples"].query("model == 'readout'")
+    rows = aggregate(run, "resamples").query("model == 'readout'")
     assert set(rows["subjects"]) == {"test", "id", "ood", "mixed"}
     for row in rows.query("subjects != 'mixed' or metric == 'accuracy'").itertuples():
         logged = fit_scores(run, row.subjects).query("model == 'readout'")[row.metric]

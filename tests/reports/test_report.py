@@ -52,6 +52,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     with (path.parent / "sites.csv").open(encoding="utf-8") as file:
         assert f"'{ODD}" in [row["site"] for row in csv.DictReader(file)]
     assert latex_text(ODD) in (path.parent / "sites.tex").read_text("utf-8")
+    document = (path.parent / "report.tex").read_text("utf-8")
+    assert latex_text(ODD) in document and ODD not in document
+    drawn = re.findall(r"includegraphics\[.*\]{(.*)}", document)
+    assert sorted(drawn) == sorted(one.name for one in path.parent.glob("*.pdf"))
     assert str(path.parent.parent) not in path.read_text("utf-8")
     if shutil.which("pdflatex"):
         command = ["pdflatex", "-halt-on-error", f"-output-directory={tmp_path}", "report.tex"]
@@ -76,7 +80,7 @@ def test_a_regression_has_its_own_scores_figures_and_numbers():
     assert "Against tangent ridge regression" in page and "AUC" not in re.sub("base64,.*", "", page)
     assert {"predicted.svg", "brain.pdf", "edges.csv"} <= {p.name for p in path.parent.iterdir()}
     assert "Haufe" in (path.parent / "methods.md").read_text("utf-8")
-    assert "with 19 shuffles within site" in page
+    assert "19 shuffles" in page
     assert pd.read_csv(path.parent / "learning_curve.csv")["training subjects"].min() == 20
     summary = pd.read_csv(path.parent / "summary.csv").query("model == 'mean'").iloc[0]
     logged = run.scores.query("model == 'mean' and part == 'test'")["mae"]

@@ -16,7 +16,7 @@ from edgequad_lib.evaluation.task import NOT_LEARNED
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import write_tables
-from edgequad_lib.reports.aggregates import prediction_tables, reliability
+from edgequad_lib.reports.aggregates import aggregate, reliability
 from edgequad_lib.reports.summary import caption, summary_numbers, summary_table
 from tests.reports.fitted import ODD, fit, random_run, site_run, three_class_run, weak_cohort
 from tests.reports.logged import fits_of, write_logs
@@ -78,7 +78,7 @@ def test_reliability_agrees_with_scikit_learn():
 
 def test_a_sites_score_pools_the_fits_and_counts_subjects_once():
     run = random_run()
-    row = prediction_tables(run)["sites"].query("model == 'logistic' and site == 'site1'").iloc[0]
+    row = aggregate(run, "sites").query("model == 'logistic' and site == 'site1'").iloc[0]
     tested = pd.concat(predictions_of(run, "logistic")).query("site == 'site1'")
     assert row["n"] == tested["subject_id"].nunique() < len(tested)
     right = accuracy_score(tested["label"] == "patient", tested["p_patient"] > 0.5)
@@ -123,7 +123,7 @@ def test_r_and_r2_are_those_of_all_folds_together(n_subjects, tmp_path):
     ].T.to_numpy()
     expected = [np.corrcoef(truth, predicted)[0, 1], r2_score(truth, predicted)]
     assert summary_numbers(run).loc[0, ["r", "r2"]].tolist() == pytest.approx(expected)
-    resampled = prediction_tables(run)["resamples"].set_index("metric")["score"]
+    resampled = aggregate(run, "resamples").set_index("metric")["score"]
     assert resampled[["r", "r2"]].tolist() == pytest.approx(expected, abs=1e-6)
 
 
@@ -132,7 +132,7 @@ def test_a_model_that_read_nothing_has_no_r_and_no_explanation(tmp_path):
     run = age_by_folds(tmp_path, 12, folds=4, grids=grids)
     assert pd.read_csv(tmp_path / "pooled.csv")["r"].isna().all()
     assert not {"r", "pooled_r", "r_low"} & set(summary_numbers(run))
-    assert "CPM selected no edge" in caption(run)
+    assert "no edge passed its threshold" in caption(run)
     with pytest.raises(InputError, match="No fit of cpm learned"):
         explain(run, model="cpm")
     run.fits["not_learned"] = ""  # as an earlier version stored it

@@ -14,6 +14,7 @@ from edgequad_lib.cohorts.readers.context import Context, Recording, count, grou
 from edgequad_lib.cohorts.readers.data_options import Reading
 from edgequad_lib.cohorts.readers.discovery import Entry, atlas_in, other_measure
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of, region_table
+from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.connectomes.scans import numbered
 from edgequad_lib.errors import InputError, some
 
@@ -217,7 +218,9 @@ def _clean_series(recording: Recording, context: Context) -> None:
             f"region {region + 1}. Only whole regions or whole volumes may be missing."
         )
     if censored.any():
-        context.notes.append("Volumes that are missing in every region were dropped as censored.")
+        context.notes.append(
+            f"{PREPROCESSING}Volumes that are missing in every region were dropped as censored."
+        )
     values[:, empty] = 0
     recording.values = values[~censored]
 
@@ -362,7 +365,9 @@ def combine(recordings: list[Recording], kind: str, context: Context) -> dict[st
     by_subject, joined, uneven = grouped(sound, lambda recording: recording.subject), {}, []
     if several := sum(len(runs) > 1 for runs in by_subject.values()):
         how = "standardised and concatenated" if kind == "series" else "averaged as Fisher's z"
-        context.notes.append(f"The runs or sessions of {count(several, 'subject')} were {how}.")
+        context.notes.append(
+            f"{PREPROCESSING}The runs or sessions of {count(several, 'subject')} were {how}."
+        )
     for subject, runs in by_subject.items():
         values = runs[0].values
         if len(runs) > 1 and kind == "series":

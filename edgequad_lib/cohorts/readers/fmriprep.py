@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from edgequad_lib.cohorts.readers.data_options import Options
 from edgequad_lib.cohorts.readers.discovery import Entry, entities, split_ending
 from edgequad_lib.connectomes import extraction
 from edgequad_lib.connectomes.atlases import clustering_of
+from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.connectomes.label_images import LabelImage, cubes, label_image
 from edgequad_lib.errors import InputError, some
 from edgequad_lib.memory import memory_limit, require_memory
@@ -57,11 +58,7 @@ def read_images(entries: list[Entry], context: Context) -> tuple[LabelImage, lis
             f"{atlas} has {len(regions.labels)} regions, more than max_regions allows."
         )
     context.unread.pop(Path(atlas), None)
-    denoising = {field.name: getattr(options, field.name) for field in fields(extraction.Denoising)}
-    chosen = ", ".join(f"{name}={value}" for name, value in denoising.items() if value)
-    note(f"Voxels were averaged by region and denoised with {chosen}.")
-    if options.regresses_cosines:
-        note("As volumes are censored, the high-pass filter was a regression on cosines.")
+    note(f"{PREPROCESSING}Voxels were averaged by region. {options.describe()}")
     _check_spaces(entries, regions, context)
     runs = context.each(entries, lambda entry: _inspect(entry, context))
     passed = {run.subject for run in runs if not run.unfit}
@@ -172,7 +169,7 @@ def censor(recording: Recording, path: Path, context: Context) -> None:
         flagged, n_volumes = _displacement(outliers).to_numpy() > 0, len(recording.values)
         if n_volumes == len(flagged) and flagged.any():
             recording.values = recording.values[~flagged]
-            context.notes.append("Volumes that XCP-D marks as outliers were dropped.")
+            context.notes.append(f"{PREPROCESSING}XCP-D's outlier volumes were dropped.")
         elif n_volumes != (~flagged).sum():  # else it is censored already
             raise InputError(f"has {n_volumes} volumes, unlike {outliers.name}. One is truncated.")
         context.unread.pop(outliers, None)
