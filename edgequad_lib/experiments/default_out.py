@@ -1,7 +1,7 @@
 """The folder that a run goes into if ``out`` is not given."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def default_out(plan: Plan) -> Path:
         include = cohorts[0].include.replace("<", " lt ").replace(">", " gt ")
         words += [cohorts[0].target_column, include]
     folder, attempt = _folder(words), 1
-    while any(_holds_another_question(Store(folder), cohort) for cohort in cohorts):
+    while _is_taken(folder, cohorts):
         folder = _folder([*words, *cohorts[0].classes[:3], str(attempt) if attempt > 1 else ""])
         attempt += 1
     return folder
@@ -37,6 +37,11 @@ def default_out(plan: Plan) -> Path:
 
 def _folder(words: Iterable[str | None]) -> Path:
     return runs_folder() / re.sub(r"[^\w+-]+", "_", "-".join(filter(None, words))).strip("_")
+
+
+def _is_taken(folder: Path, cohorts: Sequence[Cohort]) -> bool:
+    stores = Store(folder), Store(Path(f"{folder}-study"))  # the study notebook adds this word
+    return any(_holds_another_question(store, cohort) for store in stores for cohort in cohorts)
 
 
 def _holds_another_question(store: Store, cohort: Cohort) -> bool:

@@ -229,7 +229,7 @@ def _baseline_jobs(grid: Grid, cohort: Cohort, digest: str, splits: list[Split])
     ]
     method: Axes = {
         "covariates": grid.method["covariates"],
-        "options": options if any(options) else [None],
+        "options": options if any(options) else [None],  # one set of baselines is enough
         "objective": ["erm"],
         "connectivity": [REFERENCE_CONNECTIVITY],
         "model": [find_factory(name) for name in task_of(cohort).baselines],

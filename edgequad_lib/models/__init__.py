@@ -1,1 +1,1 @@
-"""One model a file, their shared layers, and the registry."""
+"""One network a file, the linear models, what each declares of itself, and the registry."""

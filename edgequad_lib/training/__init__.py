@@ -1,1 +1,1 @@
-"""The training loop, its objectives, predictors and the scikit-learn estimator."""
+"""From a configuration to a fitted predictor, and every model as a scikit-learn estimator."""

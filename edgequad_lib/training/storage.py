@@ -94,7 +94,12 @@ def from_files(
     if stored["recipe"] != "none":
         settings["recipe"] = stored["recipe"]
     configuration = Configuration.of(factory, options=options, **settings)
-    return configuration, stored, arrays
+    # What was stored as text reached the model as text, even if it spells none.
+    own = {
+        n: options[n] if isinstance(options[n], str) else v
+        for n, v in configuration.options.items()
+    }
+    return configuration.model_copy(update={"options": own}), stored, arrays
 
 
 def _may_predict_otherwise(factory: Factory, revision: str | None) -> bool:

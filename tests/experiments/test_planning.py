@@ -73,6 +73,24 @@ def test_the_key_covers_settings_data_and_revisions(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("part", "settings"),
+    [("tune", {"tune": "C=1+2"}), ("standardize", {"options": "standardize=1"})],
+)
+def test_a_raised_revision_redoes_the_fits_that_use_that_part(part, settings, monkeypatch):
+    def keys():
+        return [planned(model="logistic", **one)[0].fit_id for one in ({}, settings)]
+
+    plain, using = keys()
+    monkeypatch.setitem(REVISIONS, part, REVISIONS[part] + 1)
+    assert keys()[0] == plain and keys()[1] != using
+
+
+def test_columns_under_options_keep_the_label_that_stored_fits_have():
+    jobs = planned(model="confounds", options="covariates=age,site")
+    assert jobs[0].labels["options"] == "covariates=age,site"
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"atlsa": "x"}, "Did you mean 'atlas'"),

@@ -1,5 +1,7 @@
 """A setting means what its user typed, whichever way it arrives."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +38,8 @@ def test_another_question_gets_another_default_folder(tmp_path, monkeypatch):
     assert load_model(first[0]).classes == ("control", "patient")
     assert load_model(first[1]).classes == ("female", "male")
     assert folders() == first
+    Path(first[0]).rename(f"{first[0]}-study")  # as the study notebook names its folder
+    assert train(model="logistic", seeds=1, **SMALL, **questions[1]).attrs["out"] == first[1]
 
 
 def test_changed_scans_keep_their_folder_with_a_warning_even_without_progress(tmp_path):

@@ -21,7 +21,7 @@ from edgequad_lib.models import registry
 from edgequad_lib.models.base import InputMixup
 from edgequad_lib.options import option_defaults
 from edgequad_lib.training.building import examined
-from edgequad_lib.training.configuration import Configuration
+from edgequad_lib.training.configuration import OPTIONS, Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.loop import Precision
 from edgequad_lib.training.objectives import OBJECTIVES
@@ -62,6 +62,12 @@ def test_its_label_reads_back_as_the_same_configuration(options):
     one = Configuration.of(GCN, options=options)
     again = Configuration.of(GCN, options=one.labels["options"])
     assert set(one.all_options) == set(options) and again.all_options == one.all_options
+
+
+def test_no_field_can_miss_a_fits_id():
+    """A new field has to be marked as an option, or it would not be in the labels."""
+    in_the_labels = {*Configuration.of(GCN).labels, "tune", "tunes_as_paper", "typed_columns"}
+    assert set(Configuration.model_fields) == in_the_labels | set(OPTIONS)
 
 
 def test_it_agrees_with_the_modules_that_it_cannot_import():

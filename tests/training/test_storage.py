@@ -90,6 +90,17 @@ def test_the_representations_defaults_are_kept_too(monkeypatch):
     assert Predictor.load(files).configuration.all_options == {"shrinkage": 0.1}
 
 
+def test_a_stored_word_reaches_the_model_as_it_did():
+    seen = []
+
+    def make(n_regions, n_classes, norm=None):
+        seen.append(norm)
+        return GCN(n_regions, n_classes)
+
+    Predictor.load(edited(fitted(make, epochs=1).save(), options={"norm": "none"}), make)
+    assert seen == [None, "none"]
+
+
 def test_every_option_of_format_1_still_exists():
     for name, model in migrations.format_1()["models"].items():
         assert set(model["defaults"]) <= set(find_factory(name).option_types)
