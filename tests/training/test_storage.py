@@ -90,6 +90,7 @@ def test_the_representations_defaults_are_kept_too(monkeypatch):
     assert Predictor.load(files).configuration.all_options == {"shrinkage": 0.1}
 
 
+@pytest.mark.filterwarnings("ignore:The code of make")  # its hash covers the list that it fills
 def test_a_stored_word_reaches_the_model_as_it_did():
     seen = []
 
