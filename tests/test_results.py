@@ -1,6 +1,7 @@
 """The committed configs and logs."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 
 import jupytext
@@ -18,6 +19,7 @@ from edgequad_lib import benchmark, train
 from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
+from tests.quoted import assert_quoted
 
 RESULTS = Path(__file__).parents[1] / "results"
 #: The cohorts that need an agreement or a download: their subjects by class, and their sites.
@@ -119,6 +121,21 @@ def test_the_readme_gives_the_figures_of_the_logs(logs):
         assert phrase in readme
 
 
+def test_the_guide_gives_the_figures_of_the_logs():
+    rates = pd.read_csv(RESULTS / "paired_test_subjects.csv")
+    false = rates.loc[~rates["second"].str.startswith("worse"), "subjects"]
+    rates = rates.query("design == 'random'").set_index("second")
+    similar, unrelated, large = (row for _, row in rates.filter(like="worse", axis=0).iterrows())
+    assert_quoted(
+        "statistics",
+        f"stay at or below {np.ceil(false.max()):.0f}% in every row",
+        f"{similar['subjects']:.0f}% of cohorts if the models err on the same subjects",
+        f"in only {unrelated['subjects']:.0f}% if",
+        f"finds under {10 * np.ceil(unrelated['ideal'] / 10):.0f}% of those",
+        f"in {large['subjects at 0.005']:.0f}% of cohorts, for {large['splits at 0.005']:.0f}%",
+    )
+
+
 @pytest.mark.parametrize(
     ("grid", "place", "prefix"),
     [
@@ -164,10 +181,15 @@ def run_page(name, results, monkeypatch):
     return tables
 
 
-def published_table(page, caption, monkeypatch):
+@cache
+def published_tables(page):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return run_page(f"results_{page}", None, monkeypatch)
+
+
+def published_table(page, caption):
     """The one table of a results page whose caption has these words, from the repository's logs."""
-    tables = run_page(f"results_{page}", None, monkeypatch)
-    (table,) = [table for text, table in tables.items() if caption in text]
+    (table,) = [table for text, table in published_tables(page).items() if caption in text]
     return table
 
 
@@ -186,8 +208,8 @@ def published_table(page, caption, monkeypatch):
         ),
     ],
 )
-def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings, monkeypatch):
-    table = published_table(page, caption, monkeypatch)
+def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings):
+    table = published_table(page, caption)
     aucs = logged_aucs(grid, **settings)
     assert table.loc[row, "AUC, ours"] == f"{np.mean(aucs):.1f} ± {np.std(aucs, ddof=1):.1f}"
 
@@ -199,8 +221,8 @@ def test_a_tables_cell_equals_the_log(page, caption, row, grid, settings, monkey
         ("choices", "interval for the difference", "ABIDE-Xu, ", "Stopped early"),
     ],
 )
-def test_a_models_row_leaves_out_its_fits_at_rank_0(page, caption, prefix, column, monkeypatch):
-    table = published_table(page, caption, monkeypatch)
+def test_a_models_row_leaves_out_its_fits_at_rank_0(page, caption, prefix, column):
+    table = published_table(page, caption)
     for row, model in {"EdgeQuad": "edgequad", "EdgeQuad as released": "edgequad-released"}.items():
         aucs = logged_aucs("abide-xu-models", model=model)
         assert table.loc[prefix + row, column] == f"{aucs.mean():.1f} ± {aucs.std():.1f}"
@@ -231,8 +253,8 @@ def test_counts_from_the_folds_give_the_scores_of_the_pooled_predictions(logs, g
     np.testing.assert_allclose(ours / 100, pooled.loc[ours.index, ours.columns].astype(float))
 
 
-def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypatch):
-    table = published_table("sites", "Table 3, continued", monkeypatch)
+def test_table_3_averages_both_classes_only_where_the_papers_code_does():
+    table = published_table("sites", "Table 3, continued")
     pooled = pd.read_csv(RESULTS / "abide-xu-sites/pooled.csv").query("checkpoint == 'mixed'")
     pooled = pooled.set_index("model")
     expected = [pooled.loc["brainood", "balanced_accuracy"], pooled.loc["gcn", "sensitivity"]]
@@ -245,8 +267,11 @@ def test_table_3_averages_both_classes_only_where_the_papers_code_does(monkeypat
 def test_a_page_renders_other_logs(page, tmp_path, monkeypatch):
     """Somebody who has run one grid sees its rows, and none of the repository's."""
     shutil.copytree(RESULTS / "adhd200-models", tmp_path / "mine")
+    read, open_run = [], Run.__init__
+    monkeypatch.setattr(Run, "__init__", lambda run, out: read.append(out) or open_run(run, out))
     tables = run_page(page.stem, str(tmp_path), monkeypatch)
-    for caption, table in tables.items():
-        assert "ABIDE-PCP, n =" not in caption
-        if "Table 4." in caption and page.stem == "results_atlases":
-            assert table["AUC, ours"].count() == 12
+    assert set(read) == {tmp_path / "mine"}
+    assert [caption for caption in tables if "ABIDE-PCP, n =" in caption] == []
+    if page.stem == "results_atlases":
+        (table,) = [table for caption, table in tables.items() if "Table 4." in caption]
+        assert table["AUC, ours"].count() == 12

@@ -1,1 +1,1 @@
-"""Statistics, tables, reports, saliency and figures."""
+"""What a fitted model uses: saliency, the weights of edges, and figures of the brain."""

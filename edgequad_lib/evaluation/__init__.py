@@ -1,1 +1,1 @@
-"""Splits and metrics."""
+"""Splits, the task with its metrics, and intervals and tests."""

@@ -1,11 +1,13 @@
 """On simulated cohorts, confound control removes a spurious effect and leaves a true one.
 
-``pytest -m acceptance -s tests/acceptance/test_confound_control.py`` prints the scores.
+``pytest -m acceptance -s tests/acceptance/test_confound_control.py`` prints the scores, and
+compares them with the table in the guide to a study.
 """
 
 import pytest
 
 from edgequad_lib import load_cohort, train
+from tests.quoted import assert_quoted
 
 pytestmark = pytest.mark.acceptance
 CONTROLS = {"site": "harmonize=combat", "motion": "deconfound=motion"}
@@ -18,6 +20,7 @@ def aucs_without_and_with(control, simulation, out):
     scores = train(cohort, baselines=False, progress=False, out=out, **settings)
     before, after = 100 * scores.groupby("options")["auc"].mean()
     print(f"\n{simulation}: AUC {before:.1f}, and {after:.1f} with {control}")
+    assert_quoted("study", f"| `{control}` | {before:.1f} | {after:.1f} |")
     return before, after
 
 
