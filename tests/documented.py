@@ -10,7 +10,7 @@ from scipy.io import savemat
 from edgequad_lib.cohorts.simulator import Simulation
 from tests.cohorts.readers.writers import made, write_tree
 
-N_SUBJECTS = 40
+N_SUBJECTS = 50
 
 
 def simulated(atlas="custom12", seed=0, n_subjects=N_SUBJECTS):
@@ -22,7 +22,9 @@ def simulated(atlas="custom12", seed=0, n_subjects=N_SUBJECTS):
 def abide(atlas, parcels):
     """Take the place of ``load_abide``, which would download."""
     cohort = simulated()
-    return replace(cohort, name="abide", subjects=cohort.subjects.assign(FIQ=range(68, 108)))
+    return replace(
+        cohort, name="abide", subjects=cohort.subjects.assign(FIQ=68 + np.arange(N_SUBJECTS))
+    )
 
 
 def write_all(root):
