@@ -63,14 +63,21 @@ class Kernels:
         if docname not in self.running:
             return
         try:
-            notebook, seconds = self.running.pop(docname).result()
-        except CellExecutionError as error:
-            raise ExtensionError(f"{docname} failed.\n{error}") from None
+            notebook, seconds = self.running[docname].result()
+        except CellExecutionError:
+            raise ExtensionError(self._failures()) from None
         logger.info(f"{docname} ran for {seconds:.0f} s")
         source[0] = nbformat.writes(notebook)
+        del self.running[docname]
 
     def stop(self, app: Any, error: Exception | None) -> None:
         self.pool.shutdown(cancel_futures=True)
+
+    def _failures(self) -> str:
+        """Let the other notebooks end too, so that one build names all that fail."""
+        logger.info("A notebook has failed. Waiting for the others.")
+        errors = {docname: future.exception() for docname, future in self.running.items()}
+        return "\n".join(f"{name} failed.\n{error}" for name, error in errors.items() if error)
 
 
 def setup(app: Any) -> dict[str, bool]:
