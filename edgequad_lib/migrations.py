@@ -1,7 +1,9 @@
-"""What earlier releases stored, in today's form. No other module knows of an earlier format.
+"""What earlier releases stored, in today's form.
 
 Each function takes what was read from one file, after its checksum was checked, and returns it
 as it would be written today. Nothing on disk changes: a folder may be read-only, or mix formats.
+Two gaps need the scans, and are filled elsewhere: ``explain`` works out a missing pattern, and
+``recognition.same_tenths`` stands in for the fingerprints.
 
 ====== ======= ====================================================================================
 Format Release What it lacks

@@ -234,6 +234,7 @@ few.to_frame("Test AUC on faint, one seed").round(2)
 meanings = {
     "depth": "The number of blocks, L",
     "rank": "The number of products, k; 0 removes the quadratic branch",
+    "alpha_start": "The first value of α, each block's weight on its quadratic branch",
     "clusters": "The number of clusters in the readout, K",
     "cnn_width": "Channels of the front end; 0 removes it",
     "affinity": "signed, absolute, positive or feature; see below",
