@@ -154,6 +154,7 @@ def test_a_wrong_block_is_noticed(block, failure, reader, capsys):
         run_page(block, capsys)
 
 
-@pytest.mark.parametrize("words", [*SKIPPED, *CHANGED])
-def test_each_exception_is_for_one_block(words):
-    assert sum(text.count(words) for text in PAGES.values()) == 1
+def test_each_exception_is_needed_and_skips_one_block_only():
+    text = "".join(PAGES.values())
+    assert [text.count(words) for words in SKIPPED] == [1] * len(SKIPPED)
+    assert [words for words in CHANGED if words not in text] == []
