@@ -13,7 +13,7 @@ from book.tools import lab
 def replace_sources(app: Any, error: Exception | None) -> None:
     """Overwrite the originals that Sphinx has copied for download."""
     sources = sorted(Path(app.outdir).glob("_sources/notebooks/*.ipynb"))
-    if error or not sources:
+    if error or app.statuscode or not sources:
         return
     book, notebooks, _ = lab.read_book(lab.ROOT)
     for source in sources:

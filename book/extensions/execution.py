@@ -16,9 +16,8 @@ import joblib
 import nbclient
 import nbformat
 from jupyter_client.manager import KernelManager
-from nbclient.exceptions import CellExecutionError
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
-from sphinx.errors import ExtensionError
 from sphinx.util import logging
 
 from book.extensions import real_data
@@ -63,21 +62,17 @@ class Kernels:
         if docname not in self.running:
             return
         try:
-            notebook, seconds = self.running[docname].result()
-        except CellExecutionError:
-            raise ExtensionError(self._failures()) from None
+            notebook, seconds = self.running.pop(docname).result()
+        except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
+            # The page is read without outputs, so that one build shows the faults of all pages.
+            logger.warning(f"The notebook failed.\n{error}", location=docname)
+            app.statuscode = 1
+            return
         logger.info(f"{docname} ran for {seconds:.0f} s")
         source[0] = nbformat.writes(notebook)
-        del self.running[docname]
 
     def stop(self, app: Any, error: Exception | None) -> None:
         self.pool.shutdown(cancel_futures=True)
-
-    def _failures(self) -> str:
-        """Let the other notebooks end too, so that one build names all that fail."""
-        logger.info("A notebook has failed. Waiting for the others.")
-        errors = {docname: future.exception() for docname, future in self.running.items()}
-        return "\n".join(f"{name} failed.\n{error}" for name, error in errors.items() if error)
 
 
 def setup(app: Any) -> dict[str, bool]:
