@@ -11,6 +11,7 @@ from edgequad_lib.cohorts.columns import MISSING_CODES
 from edgequad_lib.cohorts.readers.cache import cache_path, recall, remember
 from edgequad_lib.connectomes.atlases import clustering_of, merge_hemispheres, region_table
 from edgequad_lib.connectomes.clustering import clustered
+from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.connectomes.scans import Scans
 from edgequad_lib.errors import InputError, some, unknown
 
@@ -40,13 +41,13 @@ def load_abide(atlas: str, parcels: str | None) -> Cohort:
     table = region_table(source)
     assert table is not None
     scans = Scans(source, tuple(table["name"]), tuple(series.values()))
-    notes = ["ABIDE I from PCP: C-PAC, band-pass filtered, no global signal regression."]
+    notes = [f"{PREPROCESSING}PCP's C-PAC pipeline, band-passed, without global signal regression."]
     if atlas == "harvard48":
         scans = merge_hemispheres(scans)
-        notes.append("harvard48 averages the left and right cortical parcels of PCP's ho111.")
+        notes.append(f"{PREPROCESSING}The left and right cortical parcels of ho111 were averaged.")
     elif atlas != source:
         scans = clustered(scans, atlas, parcels)
-        notes.append(f"{atlas} clusters the CC200 parcels, not voxels, with no spatial constraint.")
+        notes.append(f"{PREPROCESSING}{atlas} clusters CC200's parcels, wherever they lie.")
     return Cohort(
         "abide",
         everyone.loc[list(series)],
