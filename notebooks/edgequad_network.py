@@ -248,7 +248,6 @@ meanings = {
     "activation": "leaky_relu, gelu, elu or relu, in the update",
     "dropout": "Chance of dropping an entry of an update in training",
     "drop_path": "Chance of dropping a subject's whole update in training",
-    "alpha_start": "The quadratic branch's weight α before training",
 }
 defaults = {
     name: str(parameter.default).lower()
