@@ -123,14 +123,17 @@ glue("patterns_planted", int(planted.sum() // 2), display=False)
 # The column `weight` holds the pattern. Of the eight strongest edges, {glue:text}`patterns_hits` are among the {glue:text}`patterns_planted` planted ones. `same_sign` is the share of fits that agree on an edge's sign, and `in_top` the
 # share that have it among their strongest 1%. Notice that edges which were *not* planted can score well on both. The five fits share most of their subjects, so they agree on those subjects' noise as well.
 #
-# We check one stored pattern against our own function.
+# We check one stored pattern against our own function. The library compares each subject only with others of their site, so that the pattern is not that of the scanners. For that,
+# it is enough to take each site's mean off the logits.
 
 # %%
 run = Run(folder.name)
 fit = run.fits.iloc[0]
 training = subjects_of(run, fit["fit_id"], cohort, "train")
 p = run.predictor(fit["fit_id"]).predict_proba(training)
-ours = pattern(upper_triangle(connectivity(training)), np.log(p[:, 1] / p[:, 0]))
+logits = pd.Series(np.log(p[:, 1] / p[:, 0]), training.subjects.index)
+logits -= logits.groupby(training.subjects["site"]).transform("mean")
+ours = pattern(upper_triangle(connectivity(training)), logits.to_numpy())
 np.testing.assert_allclose(ours, explain(run, seed=fit["seed"]).patterns[0].by_fit[0], atol=1e-4)
 print("The stored pattern is ours, on all", len(ours), "edges.")
 folder.cleanup()

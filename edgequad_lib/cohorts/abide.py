@@ -1,7 +1,9 @@
 """ABIDE I, as preprocessed by the Preprocessed Connectomes Project (PCP)."""
 
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,37 +19,53 @@ from edgequad_lib.errors import InputError, some, unknown
 
 ATLASES = ("aal116", "ho111", "cc200", "harvard48", "ward100", "kmeans100")
 _DERIVATIVES = {"aal116": "rois_aal", "ho111": "rois_ho", "cc200": "rois_cc200"}
-_SELECTION = {
-    "pipeline": "cpac",
-    "band_pass_filtering": True,
-    "global_signal_regression": False,
-    "quality_checked": True,
-    "verbose": 0,
-}
 _TABLE = "Phenotypic_V1_0b_preprocessed1.csv"
 
 
-def load_abide(atlas: str, parcels: str | None) -> Cohort:
-    """Return the subjects who pass PCP's quality check, through nilearn's fetcher.
+@dataclass(frozen=True)
+class Preprocessing:
+    """PCP's choices, which are the data options of ``abide``."""
 
-    The series are C-PAC's, band-passed and without global signal regression. They are fetched
-    into ``$NILEARN_DATA`` on first use.
+    quality_checked: bool = True
+    pipeline: Literal["cpac", "ccs", "dparsf", "niak"] = "cpac"
+    band_pass: bool = True
+    global_signal: bool = False
+
+    @property
+    def folder(self) -> str:
+        """Where PCP and nilearn keep these series."""
+        filtered, regressed = ("" if on else "no" for on in (self.band_pass, self.global_signal))
+        return f"{self.pipeline}/{filtered}filt_{regressed}global"
+
+    def __str__(self) -> str:
+        return (
+            f"PCP's {'C-PAC' if self.pipeline == 'cpac' else self.pipeline.upper()} pipeline, "
+            f"{'band-passed' if self.band_pass else 'unfiltered'}, "
+            f"{'with' if self.global_signal else 'without'} global signal regression."
+        )
+
+
+def load_abide(atlas: str, parcels: str | None, choices: Preprocessing | None = None) -> Cohort:
+    """Return ABIDE's subjects, through nilearn's fetcher.
+
+    The series are fetched into ``$NILEARN_DATA`` on first use.
     """
+    choices = choices or Preprocessing()
     source = "cc200" if clustering_of(atlas) else "ho111" if atlas == "harvard48" else atlas
     if source not in _DERIVATIVES:
         raise unknown("atlas for abide", atlas, ATLASES)
-    series = _series(source)
+    series = _series(source, choices)
     everyone = _subjects()
     table = region_table(source)
     assert table is not None
     scans = Scans(source, tuple(table["name"]), tuple(series.values()))
-    notes = [f"{PREPROCESSING}PCP's C-PAC pipeline, band-passed, without global signal regression."]
+    notes = [f"{PREPROCESSING}{choices}"]
     if atlas == "harvard48":
         scans = merge_hemispheres(scans)
         notes.append(f"{PREPROCESSING}The left and right cortical parcels of ho111 were averaged.")
     elif atlas != source:
         scans = clustered(scans, atlas, parcels)
-        notes.append(f"{PREPROCESSING}{atlas} clusters CC200's parcels, wherever they lie.")
+        notes.append(f"{PREPROCESSING}{atlas} clusters the CC200 parcels, wherever they lie.")
     return Cohort(
         "abide",
         everyone.loc[list(series)],
@@ -66,17 +84,17 @@ def _folder() -> Path:
     return next((folder for folder in folders if folder.is_dir()), folders[0])
 
 
-def _cache_entry(atlas: str) -> Path:
+def _cache_entry(atlas: str, choices: Preprocessing) -> Path:
     folder = _folder()
-    series = folder.glob(f"cpac/filt_noglobal/*{_DERIVATIVES[atlas]}.1D")
-    return cache_path(sorted([*folder.glob("*.csv"), *series]), ["ABIDE", atlas])
+    series = folder.glob(f"{choices.folder}/*{_DERIVATIVES[atlas]}.1D")
+    return cache_path(sorted([*folder.glob("*.csv"), *series]), ["ABIDE", atlas, repr(choices)])
 
 
-def _series(atlas: str) -> dict[str, np.ndarray]:
+def _series(atlas: str, choices: Preprocessing) -> dict[str, np.ndarray]:
     """Return the series by subject id, from the cache if the files have not changed."""
-    if (arrays := recall(_cache_entry(atlas))) is None:
-        arrays = _fetch(atlas)
-        remember(_cache_entry(atlas), arrays)
+    if (arrays := recall(_cache_entry(atlas, choices))) is None:
+        arrays = _fetch(atlas, choices)
+        remember(_cache_entry(atlas, choices), arrays)
     series = np.split(arrays["series"], np.cumsum(arrays["lengths"])[:-1])
     return dict(zip(arrays["ids"].tolist(), series, strict=True))
 
@@ -106,14 +124,21 @@ def _exclusions(absent: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _fetch(atlas: str) -> dict[str, np.ndarray]:
+def _fetch(atlas: str, choices: Preprocessing) -> dict[str, np.ndarray]:
     from nilearn.datasets import fetch_abide_pcp
 
     derivative, folder = _DERIVATIVES[atlas], _folder()
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*input contained no data")
-            fetched = fetch_abide_pcp(derivatives=[derivative], **_SELECTION)
+            fetched = fetch_abide_pcp(
+                derivatives=[derivative],
+                pipeline=choices.pipeline,
+                band_pass_filtering=choices.band_pass,
+                global_signal_regression=choices.global_signal,
+                quality_checked=choices.quality_checked,
+                verbose=0,
+            )
     except (OSError, ValueError) as error:
         if damaged := [p for p in folder.rglob(f"*_{derivative}.1D") if not _readable(p)]:
             raise _damaged([path.name for path in damaged], folder) from error

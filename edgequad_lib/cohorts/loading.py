@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from edgequad_lib.cohorts.abide import load_abide
+from edgequad_lib.cohorts.abide import Preprocessing, load_abide
 from edgequad_lib.cohorts.classes import with_classes
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import Rule, parse_column_types
@@ -273,8 +273,8 @@ def _built_in(
             f"path, and {dataset!r} is built in. Leave it out, or set dataset to your folder."
         )
     if dataset == "abide":
-        check_options(options, _without_flat, what="data option for abide")
-        cohort = load_abide(atlas or "aal116", parcels)
+        checked = check_options(options, Preprocessing, _without_flat, what="data option for abide")
+        cohort = load_abide(atlas or "aal116", parcels, Preprocessing(**checked))
     else:
         checked = check_options(options, Simulation, _without_flat, what="data option")
         cohort = Simulation(**checked).cohort(atlas or "aal116", parcels)

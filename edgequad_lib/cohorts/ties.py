@@ -130,12 +130,13 @@ def _nearest(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     nearest, gaps, spreads = [], [], []
     for rows in np.array_split(np.arange(n_rows), 1 + n_rows // 500):
         alike = prints.similarity(vectors[rows] @ vectors.T)
-        alike[np.arange(len(rows)), rows] = -np.inf
-        order = np.argsort(-alike, axis=1, kind="stable")[:, :-1]
-        alike = np.take_along_axis(alike, order, axis=1)
-        nearest.append(order[:, :n_nearest].copy())
-        gaps.append(-np.diff(alike[:, :n_nearest], axis=1))
-        spreads.append(prints.spread(alike, axis=1))
+        alike[np.arange(len(rows)), rows] = -100  # nobody is their own neighbour
+        spreads.append(prints.spread(alike[:, :: 1 + n_rows // 1000], axis=1))
+        order = np.argpartition(-alike, n_nearest - 1, axis=1)[:, :n_nearest]
+        top = np.take_along_axis(alike, order, axis=1)
+        ranks = np.argsort(-top, axis=1)
+        nearest.append(np.take_along_axis(order, ranks, axis=1))
+        gaps.append(-np.diff(np.take_along_axis(top, ranks, axis=1), axis=1))
     spread = np.concatenate(spreads)
     spread = np.maximum(spread, np.median(spread))  # one row's estimate can be small by chance
     return np.vstack(nearest), np.vstack(gaps) / spread[:, None]

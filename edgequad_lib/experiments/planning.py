@@ -48,8 +48,14 @@ class Plan:
             known = self.jobs.get(job.fit_id)
             if known is None or (known.baseline and not job.baseline):
                 self.jobs[job.fit_id] = job
+        refits: dict[Cost, int] = {}
+        for job in jobs:
+            if isinstance(job.refit, Permutations):
+                refits[job.cost] = max(refits.get(job.cost, 0), len(job.refit.numbers))
         for cost, digest in {job.cost: job.data for job in jobs}.items():
-            self.fit_memory = max(self.fit_memory, cost.memory(self.cohorts[digest]))
+            cohort = self.cohorts[digest]
+            needed = cost.memory(cohort) + cost.refit_memory(cohort, refits.get(cost, 0))
+            self.fit_memory = max(self.fit_memory, needed)
 
     def peak_memory(self) -> float:
         """Estimate the bytes of a process that holds every cohort and runs the largest fit."""

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -32,6 +32,10 @@ _PLATT = "Platt scaling on held-out training subjects"
 #: The spectra of a training part and of its five inner folds. Permutations ask for them again.
 _SPECTRA: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
 _MOST_SPECTRA = 6
+
+
+#: Under ``balanced``, each class weighs as much as any other, however few subjects it has.
+ClassWeight = Literal["none", "balanced"]
 
 
 class Fold(NamedTuple):
@@ -86,6 +90,8 @@ class LinearModel:
     tuned_solve, tuned_regress : callable, optional
         For a model that leaves out training subjects to tune or calibrate itself: the same as
         ``solve`` and ``regress``, given a ``Holdout``.
+    balanced : bool
+        Whether its probabilities are those of a population in which the classes are equally common.
     """
 
     traits: Traits
@@ -95,6 +101,7 @@ class LinearModel:
     predict_many: Callable[..., np.ndarray] | None = None
     tuned_solve: TunedSolver | None = None
     tuned_regress: TunedSolver | None = None
+    balanced: bool = False
 
 
 def _for_strangers(solver: TunedSolver, features: np.ndarray, targets: np.ndarray) -> Coefficients:
@@ -102,7 +109,7 @@ def _for_strangers(solver: TunedSolver, features: np.ndarray, targets: np.ndarra
     return solver(features, targets, Holdout())[:2]
 
 
-def logistic(*, C: Positive = 1.0) -> LinearModel:
+def logistic(*, C: Positive = 1.0, class_weight: ClassWeight = "none") -> LinearModel:
     """Logistic regression on the edges, with an L2 penalty of strength ``1 / C``.
 
     References
@@ -111,10 +118,11 @@ def logistic(*, C: Positive = 1.0) -> LinearModel:
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
     traits = Traits("logistic regression with an L2 penalty", tasks=("classification",))
-    return LinearModel(traits, partial(_logistic, C=C))
+    balanced = class_weight == "balanced"
+    return LinearModel(traits, partial(_logistic, C=C, balanced=balanced), balanced=balanced)
 
 
-def svm(*, C: Positive = 1.0) -> LinearModel:
+def svm(*, C: Positive = 1.0, class_weight: ClassWeight = "none") -> LinearModel:
     """A linear support vector machine on the edges, one class against the rest.
 
     Its margins become probabilities through a logistic regression (Platt scaling), which is fitted
@@ -127,13 +135,19 @@ def svm(*, C: Positive = 1.0) -> LinearModel:
     Connectome-Based Predictive Models for Resting-State fMRI. NeuroImage 192, 115-134.
     """
     traits = Traits(
-        "a linear support vector machine", tasks=("classification",), calibration=_PLATT
+        "a linear support vector machine",
+        tasks=("classification",),
+        calibration=_PLATT,
+        gram="subjects",
     )
-    solve = partial(_svm, C=C)
-    return LinearModel(traits, partial(_for_strangers, solve), revision=2, tuned_solve=solve)
+    balanced = class_weight == "balanced"
+    solve = partial(_svm, C=C, balanced=balanced)
+    return LinearModel(
+        traits, partial(_for_strangers, solve), revision=2, tuned_solve=solve, balanced=balanced
+    )
 
 
-def confounds(*, C: Positive = 1.0) -> LinearModel:
+def confounds(*, C: Positive = 1.0, class_weight: ClassWeight = "none") -> LinearModel:
     """What can be told without a brain: by default, from age, sex, motion and site.
 
     It is a logistic regression or, for a continuous target, a ridge regression. Either has an L2
@@ -145,10 +159,12 @@ def confounds(*, C: Positive = 1.0) -> LinearModel:
     Neuroimaging Data. NeuroImage 184, 741-760.
     """
     traits = Traits("a linear model with an L2 penalty", reads="covariates")
-    return LinearModel(traits, partial(_logistic, C=C), regress=partial(_small_ridge, C=C))
+    balanced = class_weight == "balanced"
+    solve = partial(_logistic, C=C, balanced=balanced)
+    return LinearModel(traits, solve, regress=partial(_small_ridge, C=C), balanced=balanced)
 
 
-def ridge(*, alpha: Positive | None = None) -> LinearModel:
+def ridge(*, alpha: Positive | None = None, class_weight: ClassWeight = "none") -> LinearModel:
     """Least squares on the edges, with the penalty ``alpha`` times the squared weights.
 
     Without ``alpha``, the penalty with the lowest leave-one-out error on the training subjects is
@@ -158,7 +174,8 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
     that repeat the adjustment take the place of leaving one out.
 
     To classify, it regresses -1 and 1, one class against the rest. The leave-one-out predictions
-    then calibrate the probabilities (Platt scaling, with positive slopes).
+    then calibrate the probabilities (Platt scaling, with positive slopes). ``class_weight`` applies
+    to that step, so it moves the threshold, and leaves the ranking of two classes as it is.
 
     References
     ----------
@@ -171,8 +188,11 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
         tunes="its penalty" if alpha is None else "",
         calibration=_PLATT,
         refits_at_once=True,
+        gram="smaller",
     )
-    solve, regress = partial(_ridge_classifier, alpha=alpha), partial(_ridge_regressor, alpha=alpha)
+    balanced = class_weight == "balanced"
+    solve = partial(_ridge_classifier, alpha=alpha, balanced=balanced)
+    regress = partial(_ridge_regressor, alpha=alpha)
     return LinearModel(
         traits,
         partial(_for_strangers, solve),
@@ -180,6 +200,7 @@ def ridge(*, alpha: Positive | None = None) -> LinearModel:
         predict_many=partial(_ridge_predictions, alpha=alpha),
         tuned_solve=solve,
         tuned_regress=regress,
+        balanced=balanced,
     )
 
 
@@ -216,11 +237,14 @@ def mean() -> LinearModel:
     return LinearModel(traits, _class_shares, regress=_training_mean)
 
 
-def _logistic(features: np.ndarray, labels: np.ndarray, C: float) -> Coefficients:
+def _logistic(features: np.ndarray, labels: np.ndarray, C: float, balanced: bool) -> Coefficients:
     # Centring is absorbed by the unpenalised intercept. It leaves the optimum where it is, and
     # L-BFGS gets there in a fraction of the steps.
     centre = features.mean(axis=0, dtype=np.float64)
-    fitted = LogisticRegression(C=C, tol=1e-6, max_iter=5000).fit(features - centre, labels)
+    fitted = LogisticRegression(
+        C=C, tol=1e-6, max_iter=5000, class_weight="balanced" if balanced else None
+    )
+    fitted.fit(features - centre, labels)
     weights, intercept = fitted.coef_, fitted.intercept_ - fitted.coef_ @ centre
     if len(weights) == 1:
         return np.vstack([-weights, weights]) / 2, np.hstack([-intercept, intercept]) / 2
@@ -228,11 +252,12 @@ def _logistic(features: np.ndarray, labels: np.ndarray, C: float) -> Coefficient
 
 
 def _svm(
-    features: np.ndarray, labels: np.ndarray, holdout: Holdout, C: float
+    features: np.ndarray, labels: np.ndarray, holdout: Holdout, C: float, balanced: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     features = features.astype(np.float64)
     kernel = features @ features.T
-    machines = OneVsRestClassifier(SVC(C=C, kernel="precomputed")).fit(kernel, labels)
+    machine = SVC(C=C, kernel="precomputed", class_weight="balanced" if balanced else None)
+    machines = OneVsRestClassifier(machine).fit(kernel, labels)
     weights = np.vstack([m.dual_coef_ @ features[m.support_] for m in machines.estimators_])
     intercept = np.hstack([m.intercept_ for m in machines.estimators_])
     margins = machines.decision_function(kernel)  # kept only if a class is too small to hold out
@@ -242,7 +267,7 @@ def _svm(
             margins[held_out] = fitted.decision_function(of_held_out)
         else:
             margins[held_out] = 0
-    return _calibrated(weights, intercept, margins.reshape(len(labels), -1), labels)
+    return _calibrated(weights, intercept, margins.reshape(len(labels), -1), labels, balanced)
 
 
 def _fold_kernels(kernel: np.ndarray, labels: np.ndarray, holdout: Holdout) -> Iterator[Fold]:
@@ -274,16 +299,27 @@ def stratified_rows(
 
 
 def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal."""
+    """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal.
+
+    With fewer features than subjects, only those of the features' span are returned. They come
+    from the smaller matrix of products between features, so the time grows with the subjects, and
+    not with their cube.
+    """
     key = centred.shape, hashlib.sha256(np.ascontiguousarray(centred).data).digest()
-    if (spectrum := _SPECTRA.get(key)) is None:
-        gram = centred @ centred.T
-        scale = np.trace(gram) / len(gram) or 1.0
-        # The intercept is not penalised. Adding a constant to the Gram matrix makes the constant
-        # vector its last eigenvector, which is then dropped.
-        values, vectors = np.linalg.eigh(gram + 2 * scale)
-        spectrum = _SPECTRA[key] = values[:-1].clip(0), vectors[:, :-1], scale
-    return spectrum
+    if key not in _SPECTRA:
+        n_subjects, n_features = centred.shape
+        scale = float(np.vdot(centred, centred)) / n_subjects or 1.0
+        if n_features < n_subjects - 1:
+            values, axes = np.linalg.eigh(centred.T @ centred)
+            spanned = values > 1e-10 * scale
+            values = values[spanned]
+            _SPECTRA[key] = values, centred @ (axes[:, spanned] / np.sqrt(values)), scale
+        else:
+            # The intercept is not penalised. Adding a constant to the Gram matrix makes the
+            # constant vector its last eigenvector, which is then dropped.
+            values, vectors = np.linalg.eigh(centred @ centred.T + 2 * scale)
+            _SPECTRA[key] = values[:-1].clip(0), vectors[:, :-1], scale
+    return _SPECTRA[key]
 
 
 def _ridge_fit(
@@ -295,49 +331,65 @@ def _ridge_fit(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the dual coefficients and the held-out predictions, shaped like ``targets``.
 
-    With the Gram matrix K of the centred features, the dual coefficients are c = (K + alpha I)⁻¹ y.
-    One eigendecomposition of K gives that inverse for every penalty and every column of targets.
+    With the Gram matrix K of the centred features X, the weights are Xᵀ (K + alpha I)⁻¹ y. One
+    eigendecomposition of K gives that inverse for every penalty and every column of targets.
     """
     if len(_SPECTRA) > (_MOST_SPECTRA if holdout.folds else 1):
         _SPECTRA.clear()
     values, vectors, scale = _spectrum(centred)
     penalties = scale * _RIDGE_PENALTIES if alpha is None else np.array([alpha])
-    inverses, projected = 1 / (values[:, None] + penalties), vectors.T @ targets
     if holdout.folds:
         candidates = _fold_errors(holdout.folds, targets, penalties)
     else:
-        candidates = _left_out_errors(vectors, inverses, projected, holdout.groups)
+        candidates = _left_out_errors(values, vectors, targets, penalties, holdout.groups)
     best, lowest = np.zeros(targets.shape[1], dtype=int), np.full(targets.shape[1], np.inf)
-    best_errors = np.zeros(targets.shape)
+    best_errors = np.zeros(targets.shape, dtype=_precision(targets))
     for number, errors in enumerate(candidates):
-        squares = np.square(errors).mean(axis=0)
+        squares = np.einsum("ij,ij->j", errors, errors)
         squares = np.full_like(squares, squares.sum()) if one_penalty else squares
         better = squares < lowest
         best[better], lowest[better] = number, squares[better]
-        best_errors[:, better] = errors[:, better]
-    return vectors @ (inverses[:, best] * projected), targets - best_errors
+        np.copyto(best_errors, errors, where=better)
+    duals = vectors @ (vectors.T @ targets / (values[:, None] + penalties[best]))
+    return duals, targets - best_errors
+
+
+def _precision(targets: np.ndarray) -> np.dtype:
+    """For many shuffles, single precision is enough to compare errors, and is twice as fast."""
+    return np.dtype(np.float32 if targets.shape[1] > 100 else np.float64)
 
 
 def _left_out_errors(
-    vectors: np.ndarray, inverses: np.ndarray, projected: np.ndarray, groups: np.ndarray | None
+    values: np.ndarray,
+    vectors: np.ndarray,
+    targets: np.ndarray,
+    penalties: np.ndarray,
+    groups: np.ndarray | None,
 ) -> Iterator[np.ndarray]:
     """Yield each penalty's (n_subjects, n_targets) errors of leaving out one group at a time.
 
-    A subject's error is its dual coefficient divided by its diagonal entry of (K + alpha I)⁻¹. For
-    a group, that entry becomes the group's block of the inverse, and the division a linear system.
+    The fit's residuals are R y, where R keeps the share alpha / (eigenvalue + alpha) of y along
+    each eigenvector, and all that lies outside their span. A subject's error is its residual
+    divided by its diagonal entry of R. For a group, that entry becomes the group's block of R, and
+    the division a linear system.
     """
-    families = []
+    n_subjects, precision, families = len(targets), _precision(targets), []
     if groups is not None:
         names, sizes = np.unique(groups, return_counts=True)
         families = [np.flatnonzero(groups == name) for name in names[sizes > 1] if len(names) > 1]
-    # For many shuffles, single precision is enough to compare errors, and is twice as fast.
-    precision = np.float32 if projected.shape[1] > 100 else np.float64
-    for inverse in inverses.T:
-        to_duals = vectors * inverse
-        to_errors = to_duals / (to_duals * vectors).sum(axis=1, keepdims=True)
+    centred = (targets - targets.mean(axis=0)).astype(precision)
+    basis, squares = vectors.astype(precision, copy=False), np.square(vectors)
+    projected = basis.T @ centred
+    outside = centred - basis @ projected if len(values) < n_subjects - 1 else 0
+    for penalty in penalties:
+        kept = penalty / (values + penalty)
+        residuals = outside + basis @ (kept.astype(precision)[:, None] * projected)
+        diagonal = 1 - 1 / n_subjects - squares @ (1 - kept)
+        errors = residuals / diagonal.astype(precision)[:, None]
         for rows in families:
-            to_errors[rows] = np.linalg.solve(to_duals[rows] @ vectors[rows].T, to_duals[rows])
-        yield to_errors.astype(precision, copy=False) @ projected.astype(precision, copy=False)
+            explained = vectors[rows] * (1 - kept) @ vectors[rows].T + 1 / n_subjects
+            errors[rows] = np.linalg.solve(np.eye(len(rows)) - explained, residuals[rows])
+        yield errors
 
 
 def _fold_errors(
@@ -349,13 +401,13 @@ def _fold_errors(
         centre = of_train.mean(axis=0, dtype=np.float64)
         centred = of_train - centre
         values, vectors, _ = _spectrum(centred)
-        products = (of_held_out - centre) @ centred.T @ vectors
-        factorised.append((train, held_out, values, vectors, products))
+        products = np.linalg.multi_dot([of_held_out - centre, centred.T, vectors])
+        own = targets[train]
+        factorised.append((held_out, values, products, vectors.T @ own, own.mean(axis=0)))
     for penalty in penalties:
         errors = np.array(targets, dtype=float)
-        for train, held_out, values, vectors, products in factorised:
-            shares = (products / (values + penalty)) @ vectors.T + 1 / len(train)
-            errors[held_out] -= shares @ targets[train]
+        for held_out, values, products, projected, means in factorised:
+            errors[held_out] -= products / (values + penalty) @ projected + means
         yield errors
 
 
@@ -369,14 +421,14 @@ def _ridge_regressor(
 
 
 def _ridge_classifier(
-    features: np.ndarray, labels: np.ndarray, holdout: Holdout, alpha: float | None
+    features: np.ndarray, labels: np.ndarray, holdout: Holdout, alpha: float | None, balanced: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     signs = 2 * np.eye(labels.max() + 1)[labels] - 1
     signs = signs[:, 1:] if signs.shape[1] == 2 else signs
     centre = features.mean(axis=0, dtype=np.float64)
     dual, held_out = _ridge_fit(features - centre, signs, holdout, alpha, one_penalty=True)
     weights = dual.T @ (features - centre)
-    return _calibrated(weights, signs.mean(axis=0) - weights @ centre, held_out, labels)
+    return _calibrated(weights, signs.mean(axis=0) - weights @ centre, held_out, labels, balanced)
 
 
 def _ridge_predictions(
@@ -390,7 +442,7 @@ def _ridge_predictions(
     centre = train.mean(axis=0, dtype=np.float64)
     centred = train - centre
     dual, _ = _ridge_fit(centred, targets, holdout or Holdout(), alpha)
-    return ((test - centre) @ centred.T) @ dual + targets.mean(axis=0)
+    return np.linalg.multi_dot([test - centre, centred.T, dual]) + targets.mean(axis=0)
 
 
 def _small_ridge(features: np.ndarray, targets: np.ndarray, C: float) -> Coefficients:
@@ -419,14 +471,26 @@ def _class_shares(features: np.ndarray, labels: np.ndarray) -> Coefficients:
 
 
 def _calibrated(
-    weights: np.ndarray, intercept: np.ndarray, margins: np.ndarray, labels: np.ndarray
+    weights: np.ndarray,
+    intercept: np.ndarray,
+    margins: np.ndarray,
+    labels: np.ndarray,
+    balanced: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn one-against-the-rest machines, and their margins on held-out subjects, into logits."""
     # Two classes share one machine, and so one slope.
     owners = np.array([[-0.5], [0.5]]) if len(weights) == 1 else np.eye(len(weights))
     slopes, offsets = _platt(margins, labels, owners)
+    if balanced:
+        offsets = offsets - class_logits(labels)
     to_logits = owners * slopes
     return to_logits @ weights, to_logits @ intercept + offsets, margins @ to_logits.T + offsets
+
+
+def class_logits(labels: np.ndarray) -> np.ndarray:
+    """Return what the classes' shares add to calibrated logits. Taking it off balances them."""
+    logs = np.log(np.bincount(labels).clip(1))
+    return logs - logs.mean()
 
 
 def _platt(margins: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> Coefficients:

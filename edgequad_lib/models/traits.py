@@ -41,6 +41,9 @@ class Traits:
         Whether it can be stacked with covariates.
     refits_at_once : bool
         Whether its fits to any number of targets share one factorisation.
+    gram : {"none", "subjects", "smaller"}
+        Whether it holds the products of all pairs of subjects, or of subjects or edges, whichever
+        are fewer.
     """
 
     description: str
@@ -52,6 +55,7 @@ class Traits:
     calibration: str = ""
     stacks: bool = True
     refits_at_once: bool = False
+    gram: Literal["none", "subjects", "smaller"] = "none"
 
     @property
     def has_epochs(self) -> bool:

@@ -58,11 +58,23 @@ class Cost:
         if not self.configuration.reads_scans:
             return 0.0
         matrices = 4.0 * _entries(cohort)
-        if not self.n_weights:  # the edges are also copied, once in double precision
+        if not self.n_weights:  # the edges are also copied, twice in double precision
             # Adjusted matrices are made again, for five inner folds whose edges are kept.
-            return (6.5 if new_representation(self.configuration).adjustments else 2.2) * matrices
+            copies = 9.0 if new_representation(self.configuration).adjustments else 5.5
+            return copies * matrices + self._gram_bytes(cohort)
         # Each weight comes with its gradient, Adam's two moments and checkpoints.
         return 1.2 * matrices + 20.0 * self.n_weights + self._activation_bytes(cohort)
+
+    def refit_memory(self, cohort: Cohort, n_refits: int) -> float:
+        """Estimate the further bytes of one job's refits: their shuffles, errors and outputs."""
+        return 80.0 * len(cohort) * n_refits
+
+    def _gram_bytes(self, cohort: Cohort) -> float:
+        """Count the matrix of products, with its copies or its eigenvectors and their workspace."""
+        gram, n_subjects = self.configuration.model.traits.gram, len(cohort)
+        n_edges = max(view.n_regions * (view.n_regions - 1) // 2 for view in cohort.views)
+        side = {"none": 0, "subjects": n_subjects, "smaller": min(n_subjects, n_edges)}[gram]
+        return 8.0 * side * (2.5 * n_subjects + 2.5 * side * (gram == "smaller"))
 
     def _learning_seconds(self, cohort: Cohort) -> float:
         entries = _entries(cohort) if self.configuration.reads_scans else 100 * len(cohort)

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from edgequad_lib.connectomes.measures import upper_triangle
-from edgequad_lib.models.linear import Fold, Holdout, LinearModel, stratified_rows
+from edgequad_lib.errors import InputError
+from edgequad_lib.models.linear import Fold, Holdout, LinearModel, class_logits, stratified_rows
 from edgequad_lib.options import is_plain, option_parameters
 from edgequad_lib.training import covariates
 from edgequad_lib.training.hardware import repeatable
@@ -24,6 +25,8 @@ class _FeatureLearner(Learner):
 
     def check(self, subjects: pd.DataFrame, has_series: bool) -> None:
         super().check(subjects, has_series)
+        if self._is_balanced() and not self.task.classes:
+            raise InputError(f"class_weight needs classes, and {self.task.column} is a number.")
         if self.configuration.reads_covariates:
             covariates.check(subjects, self.configuration.covariates, self.configuration.model.name)
 
@@ -74,7 +77,13 @@ class _FeatureLearner(Learner):
                     held_out[fold.held_out] = self._refit(fold, targets[fold.train])
         encoded = covariates.encode(training.subjects, encoding)[:, used]
         slope, weights[:, used], intercept = fit_stack(task, held_out, encoded, targets)
+        if task.classes and self._is_balanced():  # the stack has learned the classes' shares again
+            intercept = intercept - class_logits(targets)
         return Stack(slope, weights, intercept)
+
+    @abstractmethod
+    def _is_balanced(self) -> bool:
+        """Say whether the model weighs its classes alike."""
 
     def _folds(self, edges: np.ndarray, training: Inputs) -> Iterator[Fold]:
         if training.readjusted:
@@ -138,6 +147,9 @@ class LinearLearner(_FeatureLearner):
         weights, intercept = self._solve(fold.train_features, targets)
         return fold.held_out_features @ weights.T + intercept
 
+    def _is_balanced(self) -> bool:
+        return self.model.balanced
+
     def _solve(self, features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         solve = self.model.solve if self.task.classes else self.model.regress
         assert solve is not None, "check refuses such a model"
@@ -189,6 +201,9 @@ class EstimatorLearner(_FeatureLearner):
         return self.task.link(
             slope * raw_of(self._outputs(edges)) + encoded @ weights.T + intercept
         )
+
+    def _is_balanced(self) -> bool:
+        return self.model.get_params().get("class_weight") == "balanced"
 
     def _outputs(self, features: np.ndarray) -> np.ndarray:
         if not self.task.classes:

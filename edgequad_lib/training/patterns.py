@@ -8,6 +8,8 @@ terms. It needs the training subjects' edges, so it is worked out during the fit
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from safetensors.numpy import load, save
 
 PATTERN_FILE = "patterns.safetensors"
@@ -24,7 +26,9 @@ def raw_of(outputs: np.ndarray) -> np.ndarray:
     return logarithms - logarithms.mean(axis=1, keepdims=True)
 
 
-def edge_pattern(matrices: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def edge_pattern(
+    matrices: np.ndarray, outputs: np.ndarray, sites: ArrayLike | None = None
+) -> np.ndarray:
     """Return how much each edge changes with one standard deviation of a model's output.
 
     Parameters
@@ -33,6 +37,9 @@ def edge_pattern(matrices: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         The connectivity that the model read.
     outputs : ndarray of shape (n_subjects, n_outputs)
         Its predicted values, in one column, or its probabilities, which are turned into logits.
+    sites : array of shape (n_subjects,), optional
+        Subjects are then compared only with others of their site. Otherwise, where the sites differ
+        in the outcome, the pattern is largely that of their scanners.
 
     Returns
     -------
@@ -47,7 +54,12 @@ def edge_pattern(matrices: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     [[0.0, 0.25, 0.0]]
     """
     values = raw_of(outputs)
-    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    varies = np.ptp(values, axis=0) > 0
+    if sites is not None:
+        values = (
+            values - pd.DataFrame(values).groupby(np.asarray(sites)).transform("mean").to_numpy()
+        )
+    spread = np.where(varies & (values.std(axis=0) > 0), values.std(axis=0), np.inf)
     standardised = ((values - values.mean(axis=0)) / spread).astype(matrices.dtype)
     covariances = np.tensordot(standardised.T, matrices, axes=1) / len(matrices)
     rows, columns = np.triu_indices(matrices.shape[1], 1)

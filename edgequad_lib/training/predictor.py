@@ -89,7 +89,7 @@ class Predictor:
             self.checkpoints.append(checkpoints)
             self._seen.append((training, held_out))
             fitted = self.checkpoint(view=view).predict(training)
-            self.patterns.append(edge_pattern(training.matrices, fitted))
+            self.patterns.append(edge_pattern(training.matrices, fitted, training.subjects["site"]))
             for name, inputs in held_out.items():
                 outputs[name].append(checkpoints[name].predict(inputs))
         self.validation_outputs = {name: self._combined(each) for name, each in outputs.items()}

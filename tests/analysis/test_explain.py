@@ -29,11 +29,13 @@ def test_an_edge_that_only_cancels_noise_has_a_weight_but_no_pattern():
     np.testing.assert_allclose(edge_pattern(matrices, outputs[:, None]), [[1, 0, 0]], atol=0.05)
 
 
-def test_a_linear_fits_pattern_is_its_weights_times_the_covariance_of_the_edges(tmp_path):
+def test_a_linear_fits_pattern_is_its_weights_times_the_edges_covariance_within_sites(tmp_path):
     cohort = planted_cohort()
     run, fit_id, predictor = fit(cohort, tmp_path, model="logistic")
-    matrices = connectivity(subjects_of(run, fit_id, cohort, "train"), "pearson")
-    covariance = np.cov(matrices[:, *np.triu_indices(8, 1)].T, bias=True)
+    training = subjects_of(run, fit_id, cohort, "train")
+    edges = pd.DataFrame(connectivity(training, "pearson")[:, *np.triu_indices(8, 1)])
+    edges -= edges.groupby(training.subjects["site"].to_numpy()).transform("mean")
+    covariance = np.cov(edges.T, bias=True)
     weights = predictor.checkpoint().arrays["weights"][1]
     haufe = covariance @ weights / np.sqrt(weights @ covariance @ weights)
     np.testing.assert_allclose(explain(run).patterns[0].by_fit[0], haufe, atol=1e-5)

@@ -77,3 +77,17 @@ def test_the_cache_holds_only_our_arrays(tiny_abide, tmp_path, monkeypatch):
     load_cohort("abide", atlas="cc200")
     (entry,) = (tmp_path / "cache").rglob("*.npz")
     assert "allow_pickle" not in np.load(entry)
+
+
+def test_pcps_choices_are_data_options(tiny_abide):
+    other = tiny_abide.parents[1] / "ccs" / "nofilt_global"
+    other.mkdir(parents=True)
+    for file in tiny_abide.iterdir():
+        np.savetxt(other / file.name, np.loadtxt(file)[:7])
+    path = tiny_abide.parents[1] / "Phenotypic_V1_0b_preprocessed1.csv"
+    pd.read_csv(path).assign(qc_rater_1=["OK", "fail"]).to_csv(path, index=False)
+    options = "pipeline=ccs,band_pass=false,global_signal=true,quality_checked=false"
+    cohort = load_cohort("abide", atlas="cc200", data_options=options)
+    assert [len(series) for series in cohort.series] == [7, 7]
+    assert "CCS pipeline, unfiltered, with global" in cohort.notes[0]
+    assert len(load_cohort("abide", atlas="cc200", labelled=False)) == 1

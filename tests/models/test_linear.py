@@ -6,10 +6,15 @@ from scipy.special import softmax
 from scipy.stats import linregress
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeCV
-from sklearn.model_selection import LeaveOneOut, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import (
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    StratifiedKFold,
+    cross_val_predict,
+)
 from sklearn.svm import SVC
 
-from edgequad_lib.models.linear import cpm, logistic, mean, ridge, svm
+from edgequad_lib.models.linear import Holdout, cpm, logistic, mean, ridge, svm
 
 
 def problem(n_classes):
@@ -141,3 +146,28 @@ def test_without_an_edge_the_prediction_is_the_training_mean(model):
 def test_mean_gives_the_classes_shares():
     _, intercept = mean().solve(np.zeros((4, 1)), np.array([0, 1, 1, 1]))
     np.testing.assert_allclose(softmax(intercept), [0.25, 0.75])
+
+
+@pytest.mark.parametrize("n_features", [8, 39, 60])
+def test_ridge_is_the_same_with_more_edges_than_subjects_or_fewer(n_features):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, n_features)) * (np.arange(n_features) > 0)
+    targets, groups = features[:, 1] + rng.normal(size=40), rng.integers(0, 25, 40)
+    weights, _, held_out = ridge(alpha=3).tuned_regress(features, targets, Holdout(groups))
+    np.testing.assert_allclose(weights[0], Ridge(3).fit(features, targets).coef_, atol=1e-9)
+    expected = cross_val_predict(Ridge(3), features, targets, groups=groups, cv=LeaveOneGroupOut())
+    np.testing.assert_allclose(held_out[:, 0], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [logistic, svm, ridge])
+def test_balanced_class_weights_treat_a_small_class_like_a_large_one(model):
+    rng = np.random.default_rng(0)
+    labels = (np.arange(12000) % 6 == 0).astype(int)
+    features = rng.normal(size=(12000, 5)) + 0.5 * labels[:, None]
+
+    def gap_in_recall(**options):
+        weights, intercept = model(**options).solve(features[:3000], labels[:3000])
+        right = (features[3000:] @ weights.T + intercept).argmax(axis=1) == labels[3000:]
+        return abs(right[labels[3000:] == 0].mean() - right[labels[3000:] == 1].mean())
+
+    assert gap_in_recall(class_weight="balanced") < 0.1 and gap_in_recall() > 0.5

@@ -131,3 +131,21 @@ def test_unanimous_votes_do_not_dominate_a_pattern():
     votes = KNeighborsClassifier().fit(edges, edges[:, 0] > 0).predict_proba(edges)
     plain = np.cov(edges.T, votes[:, 1])[-1, :-1]
     assert np.corrcoef(edge_pattern(matrices, votes)[1], plain)[0, 1] > 0.98
+
+
+def test_a_pattern_within_sites_leaves_out_what_only_the_scanner_does():
+    rng, site = np.random.default_rng(0), np.arange(400) % 2
+    own, matrices = rng.normal(size=400), 0.1 * rng.normal(size=(400, 3, 3))
+    matrices[:, 0, 1] += own
+    matrices[:, 0, 2] += 5 * site
+    outputs = (own + 4 * site)[:, None]
+    assert edge_pattern(matrices, outputs)[0].argmax() == 1
+    np.testing.assert_allclose(edge_pattern(matrices, outputs, site), [[1, 0, 0]], atol=0.06)
+
+
+def test_stacking_keeps_the_classes_balanced():
+    people, labels = People(), (np.arange(300) % 5 == 0).astype(int)
+    columns = {"age": people.rng.normal(40 + 8 * labels, 8)}
+    train, test = halves(cohort_of(people.strangers(300), labels, columns=columns))
+    model = fitted("ridge", train, with_covariates=True, class_weight="balanced")
+    assert model.predict(test).argmax(axis=1)[test.labels == 1].mean() > 0.5
