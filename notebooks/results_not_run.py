@@ -10,7 +10,7 @@
 # # Appendix: what has not been run
 #
 # Parts of both papers rest on data that we do not have. This page lists those parts, gives the papers' figures for them, and says how to fill them in. Each has a
-# config that is tested on a simulated cohort in the same layout.
+# config that is tested on a simulated cohort in the same layout. The page ends with grids that are planned on the data that we do have.
 #
 # | Data | The papers' tables | What is needed | Command |
 # |---|---|---|---|
@@ -83,3 +83,18 @@ for (dataset, subjects), ours in fits.query("subjects in ['id', 'ood']").groupby
         mean_sd
     )
 show(columns, "BrainOOD's Table 2: accuracy on ADNI, with Schaefer100.", theirs.index)
+
+# %% [markdown]
+# ## Planned on ABIDE-Xu
+#
+# These grids need only the data that the other pages use, and hours of computing. Each config was fixed before any of its fits was run. `make remaining GRID=<grid>` runs one.
+#
+# | Grid | What it will show |
+# |---|---|
+# | `abide-xu-brainood-released` | BrainOOD as its authors' code trains it, on the ten folds of its Tables 2 and 3 |
+# | `abide-xu-leave-site-out` | The same against GIN, EdgeQuad and the linear models, over all 15 sites |
+# | `abide-xu-ablations` | EdgeQuad's Figure 2 and Tables 5 and 6, and its quadratic branch live from the first step |
+# | `abide-xu-sites-rest` | GAT, BrainGNN, ContrastPool and Contrasformer in BrainOOD's Table 3, and VREx at a penalty of 1 |
+# | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |
+# | `abide-xu-own-settings` | EdgeQuad's Table 11 |
+# | `abide-xu-defaults`, `adhd200-defaults` | The networks and objectives that [the table of defaults](results_choices.ipynb) lacks |
