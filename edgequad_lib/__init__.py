@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edgequad_lib.models.base import Network
     from edgequad_lib.training.estimator import ConnectomeClassifier, ConnectomeRegressor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ConnectomeClassifier",
     "ConnectomeRegressor",
