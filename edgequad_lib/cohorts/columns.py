@@ -10,6 +10,13 @@ from edgequad_lib.errors import InputError, some, unknown
 
 #: Numbers that stand for "not measured" in ABIDE, ADHD-200 and many other studies.
 MISSING_CODES = (-999, -9999)
+#: In a pooled cohort, this column says which cohort each subject is from.
+COHORT_COLUMN = "cohort"
+#: A name that any study might give any of its sites: 2, S02, Site B, scanner_1.
+_ONLY_NUMBERED = re.compile(
+    r"(?i)((site|cent(er|re)|scanner|hospital|clinic|lab|location|cohort|study|batch|[a-z])[\W_]*)?"
+    r"(\d+|[a-z]|[ivx]+)"
+)
 
 
 def find_column(subjects: pd.DataFrame, name: str, setting: str) -> str:
@@ -69,6 +76,18 @@ def id_key(subject: str) -> tuple[str, ...]:
     """
     key = tokens(without_decimals(subject.strip()))
     return key[1:] if key[:1] in (("sub",), ("ses",)) and len(key) > 1 else key
+
+
+def person_key(subject_id: str) -> tuple[str, ...]:
+    """Return what spellings of an id share. A long number is a registry's, whatever its prefix."""
+    key = id_key(subject_id)
+    numbers = [word for word in key if word.isdigit()]
+    return tuple(numbers) if len(numbers) == 1 and len(numbers[0]) >= 5 else key
+
+
+def only_numbered(site: str) -> bool:
+    """Say whether a site's name, such as ``Site 2``, could be that of any study's site."""
+    return bool(_ONLY_NUMBERED.fullmatch(site))
 
 
 def id_order(subject: str) -> list[tuple[int, str]]:

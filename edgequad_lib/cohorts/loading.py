@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from edgequad_lib.cohorts import pooling
 from edgequad_lib.cohorts.abide import Preprocessing, load_abide
 from edgequad_lib.cohorts.classes import with_classes
 from edgequad_lib.cohorts.cohort import Cohort
@@ -32,7 +33,7 @@ from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.cohorts.ties import with_ties
 from edgequad_lib.connectomes.atlases import canonical
 from edgequad_lib.errors import InputError, choose
-from edgequad_lib.options import Fraction, check_options, options_for, parse_options
+from edgequad_lib.options import Fraction, check_options, convert, options_for, parse_options
 
 BUILT_IN = ("simulated", "abide")
 Location = str | os.PathLike[str]
@@ -65,6 +66,8 @@ def load_cohort(
     dataset : "simulated", "abide", a path, or arrays
         A relative path is also tried under ``$EDGEQUAD_DATA``. Arrays are one with an axis of
         subjects, a list with each subject's series or matrix, or a dictionary of those by id.
+        ``"a+b"`` pools cohorts that share an atlas. ``participants`` and the columns of the id,
+        label and site may then name one for each, also joined by ``+``.
     name : str, optional
         What results call the dataset; for a path, the folder's name by default.
     participants : path or DataFrame, optional
@@ -88,7 +91,8 @@ def load_cohort(
         like a control group, or else the last in ``classes``.
     data_options : str or mapping, optional
         Settings of the simulator or the reader, as in ``"effect=0"``. Any dataset takes
-        ``max_flat`` (0.5): a subject with a larger share of flat regions is left out.
+        ``max_flat`` (0.5): a subject with a larger share of flat regions is left out. Pooled
+        cohorts take ``check_order`` (true), which refuses regions that seem to be in another order.
     atlas : str or path, optional
         A name, a label image, or several joined by ``+``. The default is ``aal116``; for a path,
         the atlas found there.
@@ -146,27 +150,37 @@ def load_cohort(
     limits = check_options(options_for(_without_flat, options), _without_flat)
     options = {key: value for key, value in options.items() if key not in limits}
 
-    if isinstance(dataset, str) and dataset in BUILT_IN:
-        load = partial(_built_in, dataset, participants, columns, rules)
-    else:
-        load = partial(
-            _reader(dataset, participants),
-            **columns,
-            labelled=labelled,
-            classes_given=bool(classes) or positive is not None,
-            rules=rules,
-        )
-    # Rounding depends on the number of threads, and a fit's id on every bit of its data.
-    with threadpool_limits(1):
+    def read(source: object, table: object, own: Mapping[str, str | None]) -> Cohort:
+        if isinstance(source, str) and source in BUILT_IN:
+            load = partial(_built_in, source, table, own, rules)
+        else:
+            load = partial(
+                _reader(source, table),
+                **own,
+                labelled=labelled,
+                classes_given=bool(classes) or positive is not None,
+                rules=rules,
+            )
         cohorts = [
             _without_flat(load(atlas=one, parcels=parcels, options=options), **limits)
             for one in _atlases(_text(atlas, "atlas"))
         ]
-    cohort = cohorts[0] if len(cohorts) == 1 else _joined(cohorts)
+        return cohorts[0] if len(cohorts) == 1 else _joined(cohorts)
+
+    places = pooled_places(dataset)
+    # Rounding depends on the number of threads, and a fit's id on every bit of its data.
+    with threadpool_limits(1):
+        if places:
+            check_order = convert("check_order", options.pop("check_order", True), bool)
+            cohort = _pooled(read, places, participants, columns, check_order)
+        else:
+            cohort = read(dataset, participants, columns)
     for column in rules:
         find_column(cohort.subjects, column, "column_types")
     cohort.settle(["site"])
     cohort = included(cohort, conditions)
+    if places and labelled and not columns["target_column"]:
+        cohort = pooling.with_shared_labels(cohort, classes)
     written = cohort.subjects["label"]
     if columns["target_column"]:
         cohort = with_target(cohort, columns["target_column"], required=labelled)
@@ -174,13 +188,34 @@ def load_cohort(
         cohort = with_classes(cohort, classes, positive)
     if labelled:
         cohort = with_outcome_copies(cohort, written, columns["label_column"])
+    if labelled and places:
+        cohort = pooling.with_members_copies(cohort, written, columns["label_column"])
     if (columns["group_column"] or "").lower() == "none":
         cohort = replace(cohort, keeps_ties=False)
     elif columns["group_column"]:
         cohort = with_groups(cohort, columns["group_column"])
+        cohort = pooling.with_distinct_groups(cohort) if places else cohort
     cohort = renamed(cohort, name)
     with threadpool_limits(1):
-        return with_ties(without_telling_gaps(cohort) if labelled else cohort)
+        cohort = without_telling_gaps(cohort) if labelled else cohort
+        return pooling.with_pooled_ties(cohort) if places else with_ties(cohort)
+
+
+def pooled_places(dataset: object) -> list[str | Path]:
+    """Return the cohorts that ``a+b`` names; none if it is one dataset. A path may hold a ``+``."""
+    text = os.fspath(dataset) if isinstance(dataset, os.PathLike) else dataset
+    if not isinstance(text, str) or "+" not in text or _located(text):
+        return []
+    pieces: list[str] = text.split("+")
+    places: list[str | Path] = []
+    while pieces:
+        paths = ["+".join(pieces[:count]).strip() for count in range(1, len(pieces) + 1)]
+        place = next((one for one in paths if one in BUILT_IN or (one and _located(one))), paths[0])
+        if not place:
+            raise InputError(f"dataset={text} lacks a cohort beside a +. Write it like a+b.")
+        places.append(place if place in BUILT_IN else find(place, "dataset"))
+        del pieces[: paths.index(place) + 1]
+    return places
 
 
 def renamed(cohort: Cohort, name: str | None) -> Cohort:
@@ -194,9 +229,8 @@ def renamed(cohort: Cohort, name: str | None) -> Cohort:
 def find(path: Location, what: str) -> Path:
     """Return a path that exists, trying a relative one under ``$EDGEQUAD_DATA`` too."""
     given, root = Path(path).expanduser(), os.environ.get("EDGEQUAD_DATA")
-    for candidate in [given, *([Path(root) / given] if root else [])]:
-        if candidate.exists():
-            return candidate
+    if found := _located(path):
+        return found
     nearest = get_close_matches(str(path).lower(), BUILT_IN, n=1) if what == "dataset" else []
     raise InputError(
         f"The {what} {str(path)!r} was not found"
@@ -204,6 +238,37 @@ def find(path: Location, what: str) -> Path:
         + (f" Did you mean {nearest[0]!r}?" if nearest else "")
         + " Give its path, or set EDGEQUAD_DATA to the folder that holds it."
     )
+
+
+def _located(path: Location) -> Path | None:
+    given, root = Path(path).expanduser(), os.environ.get("EDGEQUAD_DATA")
+    candidates = [given, *([Path(root) / given] if root else [])]
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
+def _pooled(
+    read: Callable[..., Cohort],
+    places: Sequence[str | Path],
+    participants: object,
+    columns: Mapping[str, str | None],
+    check_order: bool,
+) -> Cohort:
+    """Read each cohort, with its own table and columns where those are given as ``a+b`` too."""
+
+    def own(value: Any, position: int) -> Any:
+        parts = value.split("+") if isinstance(value, str) and not _located(value) else []
+        return (parts[position].strip() or None) if len(parts) == len(places) else value
+
+    cohorts = []
+    for position, place in enumerate(places):
+        each = {n: own(columns[n], position) for n in ("id_column", "label_column", "site_column")}
+        try:
+            cohorts.append(read(place, own(participants, position), {**columns, **each}))
+        except InputError as error:
+            raise InputError(f"In the cohort {place}: {error}") from error
+    members = dict(zip(pooling.member_names(cohorts, places), cohorts, strict=True))
+    with_sites = (columns["site_column"] or "").lower() != "none"
+    return pooling.pool(members, with_sites=with_sites, check_order=check_order)
 
 
 def _atlases(atlas: str | None) -> list[str | None]:

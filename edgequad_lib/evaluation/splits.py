@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from edgequad_lib.cohorts.columns import COHORT_COLUMN
 from edgequad_lib.errors import InputError, choose, some
 from edgequad_lib.evaluation.sampling import (
     sampling_table,
@@ -29,7 +30,7 @@ from edgequad_lib.evaluation.sampling import (
 )
 from edgequad_lib.options import Range, convert
 
-PROTOCOLS = ("random", "kfold", "site-holdout", "leave-site-out")
+PROTOCOLS = ("random", "kfold", "site-holdout", "leave-site-out", "leave-cohort-out")
 SEEDS = (42, 1042, 2042, 3042, 4042)
 #: Under ``site-holdout``: the most sites that are held out, and the fewest subjects in each.
 MOST_FOLDS = 10
@@ -58,7 +59,7 @@ class Split:
         ``train``, ``validation`` and ``test``. Under ``site-holdout`` the last two each come as
         ``-id``, from sites that also train, and ``-ood``, from a site that does not.
     held_out : str
-        The site that is tested unseen, if any.
+        The site or cohort that is tested unseen, if any.
     """
 
     protocol: str
@@ -90,7 +91,7 @@ class Split:
 
         A model that selects no checkpoint then trains on the validation part too.
         """
-        return self.protocol not in ("random", "site-holdout", "leave-site-out", "given")
+        return self.protocol == "kfold" or self.protocol not in (*PROTOCOLS, "given")
 
     def table(self) -> pd.DataFrame:
         """Return ``seed, fold, subject_id, part``, which the ``splits`` setting reads."""
@@ -112,8 +113,8 @@ def make_splits(
     Parameters
     ----------
     subjects : DataFrame
-        With ``label`` and ``site``, indexed by id.
-    protocol : {"random", "kfold", "site-holdout", "leave-site-out"} or a scikit-learn splitter
+        With ``label`` and ``site``, indexed by id. ``leave-cohort-out`` also reads ``cohort``.
+    protocol : one of ``PROTOCOLS``, or a scikit-learn splitter
         A splitter sees the subjects in the table's order. If it shuffles and has no
         ``random_state``, it is given the seed.
     seeds : sequence of int, optional
@@ -147,6 +148,13 @@ def make_splits(
         splits = [_random(table, seed) for seed in seeds or SEEDS]
     elif protocol == "kfold":
         splits = [split for seed in seeds or SEEDS[:1] for split in _kfold(table, seed, folds)]
+    elif protocol == "leave-cohort-out":
+        cohorts = _cohorts(subjects)[table.index]
+        splits = [
+            split
+            for seed in seeds or SEEDS[:1]
+            for split in _leave_each_out(table, cohorts, "leave-cohort-out", seed)
+        ]
     else:
         by_site = _site_holdout if protocol == "site-holdout" else _leave_site_out
         splits = [split for seed in seeds or SEEDS[:1] for split in by_site(table, seed)]
@@ -303,12 +311,27 @@ def _leave_site_out(table: pd.DataFrame, seed: int) -> list[Split]:
             f"leave-site-out needs two sites, and this cohort has one ({sites[0]}). "
             "Name the site_column, or use protocol=random."
         )
+    return _leave_each_out(table, table["site"], "leave-site-out", seed)
+
+
+def _cohorts(subjects: pd.DataFrame) -> pd.Series:
+    cohorts = subjects.get(COHORT_COLUMN, pd.Series())
+    if cohorts.nunique() < 2 or cohorts.isna().any():
+        raise InputError(
+            "leave-cohort-out needs subjects from two cohorts. Pool them, as in dataset=a+b, or "
+            "use protocol=leave-site-out for the sites of one."
+        )
+    return cohorts.astype(str)
+
+
+def _leave_each_out(table: pd.DataFrame, units: pd.Series, protocol: str, seed: int) -> list[Split]:
+    """Test each site or cohort in turn. ``units`` names each subject's."""
     splits = []
-    for fold, site in enumerate(sites):
-        test = list(table.index[table["site"] == site])
+    for fold, unit in enumerate(sorted(set(units))):
+        test = list(table.index[units == unit])
         rest = _unrelated(table, table.index, test)
-        split = _with_validation(table, "leave-site-out", seed, fold, rest, test)
-        splits.append(replace(split, held_out=site))
+        split = _with_validation(table, protocol, seed, fold, rest, test)
+        splits.append(replace(split, held_out=unit))
     return splits
 
 

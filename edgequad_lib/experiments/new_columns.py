@@ -1,6 +1,5 @@
 """The table of new subjects, read as the training subjects' was."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,15 +8,15 @@ import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import ColumnType, near_misses
-from edgequad_lib.cohorts.columns import as_numbers, find_column, has_column, value_key
+from edgequad_lib.cohorts.columns import (
+    as_numbers,
+    find_column,
+    has_column,
+    only_numbered,
+    value_key,
+)
 from edgequad_lib.encoding import Levels
 from edgequad_lib.errors import InputError, some
-
-#: A name that any study might give any of its sites: 2, S02, Site B, scanner_1.
-_ONLY_NUMBERED = re.compile(
-    r"(?i)((site|cent(er|re)|scanner|hospital|clinic|lab|location|cohort|study|batch|[a-z])[\W_]*)?"
-    r"(\d+|[a-z]|[ivx]+)"
-)
 
 
 def as_in_training(
@@ -74,7 +73,7 @@ def _refuse_strange_levels(name: str, values: pd.Series, known: list[str], datas
 def _sites(sites: pd.Series, known: Sequence[str], same: bool | None, dataset: str) -> pd.Series:
     """Return the sites, renamed if they only share their names with those of training."""
     shared = sorted(set(sites) & set(known))
-    if same is None and (numbered := [site for site in shared if _ONLY_NUMBERED.fullmatch(site)]):
+    if same is None and (numbered := [site for site in shared if only_numbered(site)]):
         raise InputError(
             f"The model has learned the effects of its sites, and {dataset} too has sites called "
             f"{some(map(repr, numbered), 4)}. Such names do not show whether the scanners are the "

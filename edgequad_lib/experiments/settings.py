@@ -29,7 +29,7 @@ Axes = dict[str, list[Any]]
 
 #: The settings that ``load_cohort`` takes and checks, and what each means.
 DATA = {
-    "dataset": "simulated (the default), abide, or a path",
+    "dataset": "simulated (the default), abide, or a path; a+b pools cohorts",
     "name": "what results call the dataset",
     "participants": "the table of subjects, if it is not beside the data",
     "id_column": "the table's column of subject ids",
@@ -84,7 +84,8 @@ class Splitting(Checked):
     """How the subjects are divided into training, validation and test."""
 
     protocol: Any = Field(
-        default="random", description="random (the default), kfold, site-holdout or leave-site-out"
+        default="random",
+        description="random (the default), kfold, site-holdout, leave-site-out or leave-cohort-out",
     )
     folds: Annotated[int, Range(2)] = Field(
         default=10, description="the number of folds of kfold (10)"
@@ -317,4 +318,10 @@ def _beside(config: Path, name: str, value: Any) -> Any:
     # A label image is a file. A folder that has an atlas's name holds data on that atlas.
     exists = Path.is_file if name == "atlas" else Path.exists
     candidate = config.parent / value
-    return str(candidate) if exists(candidate) and not exists(Path(value)) else value
+    if exists(Path(value)):
+        return value
+    if exists(candidate):
+        return str(candidate)
+    if "+" in value and name in ("dataset", "participants"):  # one for each pooled cohort
+        return "+".join(_beside(config, name, part.strip()) for part in value.split("+"))
+    return value

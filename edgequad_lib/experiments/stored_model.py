@@ -12,7 +12,7 @@ import pandas as pd
 from edgequad_lib.cohorts.classes import parse_classes
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import ColumnType
-from edgequad_lib.cohorts.columns import as_numbers, has_column, id_key, value_key
+from edgequad_lib.cohorts.columns import as_numbers, has_column, person_key, value_key
 from edgequad_lib.cohorts.loading import BUILT_IN, Location, load_cohort
 from edgequad_lib.connectomes.scans import Scans
 from edgequad_lib.errors import InputError, choose, some
@@ -212,8 +212,8 @@ class StoredModel:
 
     def _same_id(self, cohort: Cohort, same_scan: np.ndarray) -> np.ndarray:
         seen = self.trained_on
-        row_of = {_person(subject): row for row, subject in enumerate(seen.index)}
-        rows = np.array([row_of.get(_person(subject), -1) for subject in cohort.subjects.index])
+        row_of = {person_key(subject): row for row, subject in enumerate(seen.index)}
+        rows = np.array([row_of.get(person_key(subject), -1) for subject in cohort.subjects.index])
         by_id = (rows >= 0) & ~same_scan
         if not by_id.any():
             return by_id
@@ -235,7 +235,7 @@ class StoredModel:
         if (
             checks
             and self.known_scans
-            and (why := self.known_scans.disorder(self._aligned(cohort)))
+            and (why := self.known_scans.usual_scan.disorder(self._aligned(cohort)))
         ):
             raise InputError(
                 f"The regions of {cohort.name} seem to be in another order than in training: "
@@ -282,13 +282,6 @@ class StoredModel:
                 stacklevel=3,
             )
         return labels
-
-
-def _person(subject_id: str) -> tuple[str, ...]:
-    """Return what spellings of an id share. A long number is a registry's, whatever its prefix."""
-    key = id_key(subject_id)
-    numbers = [word for word in key if word.isdigit()]
-    return tuple(numbers) if len(numbers) == 1 and len(numbers[0]) >= 5 else key
 
 
 def _differences(then: pd.DataFrame, now: pd.DataFrame) -> list[str]:

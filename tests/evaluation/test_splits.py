@@ -21,7 +21,7 @@ def table(sizes, n_classes=2, seed=0):
     sites = np.repeat([f"site{site:02}" for site in range(len(sizes))], sizes)
     labels = np.random.default_rng(seed).permutation(np.arange(len(sites)) % n_classes)
     ids = [f"s{row:04}" for row in range(len(sites))]
-    return pd.DataFrame({"label": labels.astype(str), "site": sites}, ids)
+    return pd.DataFrame({"label": labels.astype(str), "site": sites, "cohort": sites}, ids)
 
 
 @given(
@@ -100,7 +100,7 @@ def test_a_cohort_that_cannot_be_split_says_why(subjects, protocol, message):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_written_splits_are_read_back(protocol, tmp_path):
     cohort, path = planted_cohort(), tmp_path / "splits.csv"
-    splits = make_splits(cohort.subjects, protocol)
+    splits = make_splits(cohort.subjects.assign(cohort=cohort.subjects["site"]), protocol)
     path.write_text(to_csv(pd.concat(split.table() for split in splits)).replace(",s0", ",sub-s0"))
     assert [s.digest for s in read_splits(path, cohort, None)] == [s.digest for s in splits]
 

@@ -153,4 +153,4 @@ def test_abides_subjects_are_recognised_in_the_papers_copy(abide_folder, adhd200
     shared = theirs.subjects.index.isin(ours.subjects.index)
     print(f"{marks[shared].sum()} of {shared.sum()}, and {marks[~shared].sum()} strangers")
     assert marks[shared].mean() >= 0.75 and marks[~shared].sum() <= 2
-    assert not load_model(tmp_path).known_scans.disorder(theirs.scans)
+    assert not load_model(tmp_path).known_scans.usual_scan.disorder(theirs.scans)

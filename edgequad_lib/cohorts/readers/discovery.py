@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,11 @@ from edgequad_lib.cohorts.readers.checks import are_region_names, not_brain
 from edgequad_lib.cohorts.readers.containers import read_file
 from edgequad_lib.cohorts.readers.context import Context, Recording, count, grouped, without_numbers
 from edgequad_lib.cohorts.readers.matrices import looks_like_matrix
-from edgequad_lib.cohorts.readers.table_search import possible_tables, tables_of_subjects
+from edgequad_lib.cohorts.readers.table_search import (
+    possible_tables,
+    refuse_several_cohorts,
+    tables_of_subjects,
+)
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of
 from edgequad_lib.errors import InputError, some
 
@@ -237,6 +242,7 @@ def discover(path: Path, context: Context) -> Found:
         (_one_kind, "another kind of data"),
         (_one_task, "another task"),
         (_by_class_folder, ""),
+        (partial(_one_cohort, tables), ""),
         (_one_version, "another version of a run, or a concatenation of runs"),
     ):
         context.unread |= {entry.path: reason for entry in entries}
@@ -437,6 +443,12 @@ def _by_class_folder(entries: list[Entry], context: Context) -> list[Entry]:
             break
     if len({(entry.class_folder, entry.subject) for entry in entries}) > len(_people(entries)):
         return [replace(e, subject=f"{e.class_folder}/{e.subject}") for e in entries]
+    return entries
+
+
+def _one_cohort(tables: dict[Path, int], entries: list[Entry], context: Context) -> list[Entry]:
+    if context.table is None and not entries[0].class_folder:
+        refuse_several_cohorts(tables, {entry.path: entry.subject for entry in entries})
     return entries
 
 

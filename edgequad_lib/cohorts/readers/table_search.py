@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from os.path import commonprefix
+from os.path import commonpath, commonprefix
 from pathlib import Path
 
 from edgequad_lib.cohorts.columns import plain_name
@@ -45,10 +45,40 @@ def choose_tables(tables: dict[Path, int], scans: Iterable[Path], root: Path) ->
             named = (f for f in parent.glob("[!.~]*") if f.suffix.lower() in _TABLE_ENDINGS)
             near = {file: _rank(file) for file in named if _rank(file) < _CONVENTIONAL}
     best = sorted(table for table, rank in near.items() if rank == min(near.values()))
-    by_site = all("phenotypic" in table.name.lower() for table in best)
-    if len(best) > 1 and not (by_site and len({table.stem for table in best}) == len(best)):
+    if len(best) > 1 and not _are_by_site(best):
         raise InputError(f"The table could be any of {some(best)}. Choose one with participants.")
     return best
+
+
+def refuse_several_cohorts(tables: dict[Path, int], subjects: dict[Path, str]) -> None:
+    """Ask about folders that each hold scans and a table, if no table covers them all.
+
+    ``subjects`` has the subject of each scan's file.
+    """
+    above = Path(commonpath([scan.parent for scan in subjects]))
+    scans = grouped(list(subjects), lambda scan: scan.relative_to(above).parts[0])
+    named = [table for table, rank in tables.items() if rank <= len(_TABLE_NAMES)]
+    own = {name: [t for t in named if t.is_relative_to(above / name)] for name in scans}
+    described = [table for found in own.values() for table in found]
+    of_one_subject = all(len({subjects[scan] for scan in one}) == 1 for one in scans.values())
+    if (
+        sum(map(bool, own.values())) < 2
+        or any(above.is_relative_to(table.parent) for table in named)
+        or _are_by_site(described)
+        or (of_one_subject and len(scans) > 2)
+    ):
+        return
+    raise InputError(
+        f"{above} holds several cohorts, each with a table of its own: {some(scans)}. To pool "
+        f"them, set dataset={'+'.join(str(above / name) for name in list(scans)[:8])}. "
+        "To study one, give its folder."
+    )
+
+
+def _are_by_site(tables: list[Path]) -> bool:
+    """Say whether tables are named like a consortium's, which has one for each site."""
+    phenotypic = all("phenotypic" in table.name.lower() for table in tables)
+    return phenotypic and len({table.stem for table in tables}) == len(tables)
 
 
 def _rank(file: Path) -> int:
