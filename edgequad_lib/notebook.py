@@ -23,6 +23,7 @@ from edgequad_lib.reports import figures
 from edgequad_lib.reports.figures import cohort_figure
 from edgequad_lib.reports.summary import caption, summary_table
 from edgequad_lib.spreadsheets import to_csv
+from edgequad_lib.training.pipelines import searched, with_searched_atlases
 
 __all__ = [
     "SETTINGS",
@@ -32,6 +33,7 @@ __all__ = [
     "parse_options",
     "runs_folder",
     "save_tables",
+    "searched",
     "shown",
     "summary",
     "take_cohort",
@@ -40,7 +42,8 @@ __all__ = [
 
 def take_cohort(settings: dict[str, Any]) -> Cohort:
     """Load the cohort that the settings describe, and take those settings out."""
-    return load_cohort(**{name: settings.pop(name) for name in DATA if name in settings})
+    data = {name: settings.pop(name) for name in DATA if name in settings}
+    return load_cohort(**with_searched_atlases(data, settings.get("tune")))
 
 
 def fits_figure(scores: pd.DataFrame, name: str) -> Figure | None:

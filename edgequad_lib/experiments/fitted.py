@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from edgequad_lib.experiments.choices import as_chosen, searched_in
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.options import parse_options
+from edgequad_lib.training.configuration import PIPELINE_AXES
 
 #: What stands for the value of an option that a search chose anew in each fit.
 TUNED = "tuned"
@@ -31,6 +33,8 @@ class Fitted:
         The model's options. Of a network's many, only those that are not at their defaults.
     search : dict of list
         The values that ``tune`` tried for each option.
+    chooses_pipeline : bool
+        Whether it searched the atlas, the connectivity or the model.
     validates : bool
         Whether a validation part chose among the candidates, and not inner folds.
     schedule : dict
@@ -64,6 +68,7 @@ class Fitted:
 
     n_candidates: int
     search: dict[str, list[Any]]
+    chooses_pipeline: bool
     validates: bool
     select: str | None
 
@@ -77,8 +82,12 @@ class Fitted:
 
 
 def fitted_configurations(run: Run) -> list[Fitted]:
-    """Describe each configuration from its first fit: its record, or else its row of results."""
-    firsts = run.results.drop_duplicates(list(CONFIGURATION)).to_dict("records")
+    """Describe each configuration from its first fit: its record, or else its row of results.
+
+    A search is described once for each connectivity and model that its fits chose.
+    """
+    fits = as_chosen(run.results).assign(atlas=run.results["atlas"])
+    firsts = fits.drop_duplicates(list(CONFIGURATION)).to_dict("records")
     return [_fitted(fit, run.record(fit["fit_id"]) if run.has_fits else {}) for fit in firsts]
 
 
@@ -87,13 +96,15 @@ def _fitted(fit: Mapping[Any, Any], record: Mapping[str, Any]) -> Fitted:
     if not (model and settings):
         model, settings = _from_label(fit, record)
     chosen = record["details"].get("candidate", {}) if record else parse_options(fit["chosen"])
-    tuned = dict.fromkeys(chosen, TUNED)
+    tuned = {name: TUNED for name in chosen if name not in PIPELINE_AXES}
     options = {name: value for name, value in model["options"].items() if value is not None}
     if fit["epochs"]:
         options = {name: model["options"][name] for name in model["changed"]}
     recipe = record.get("recipe") or {}
     # The floor follows the learning rate, so it would differ between tuned fits.
     schedule = {name: tuned.get(name, recipe[name]) for name in recipe if name != "lr_floor"}
+    if record.get("candidates"):  # the label has the recipe of the search's first network
+        fit = {**fit, "recipe": settings["recipe"], "objective": settings["objective"]}
     sources = {layout["has_series"] for layout in record.get("layouts", ())}
     return Fitted(
         **{name: fit[name] for name in ("dataset", "parcels", "baseline", "reads_scans")},
@@ -108,6 +119,7 @@ def _fitted(fit: Mapping[Any, Any], record: Mapping[str, Any]) -> Fitted:
         is_ensemble=len(record.get("layouts", ())) > 1,
         covariates=fit["covariates"].split("+") if fit["covariates"] else [],
         options=options | tuned,
+        chooses_pipeline=bool(searched_in(fit["options"])),
         validates=fit["n_validation"] > 0,
         has_epochs=fit["epochs"] > 0,
         schedule=schedule,

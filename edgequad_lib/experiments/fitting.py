@@ -24,7 +24,9 @@ from edgequad_lib.training.hardware import repeatable
 from edgequad_lib.training.learners import Inputs, OnEpoch
 from edgequad_lib.training.loop import Diverged
 from edgequad_lib.training.patterns import pattern_files
+from edgequad_lib.training.pipelines import Search
 from edgequad_lib.training.predictor import Predictor
+from edgequad_lib.training.search import Searcher
 
 _PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "nilearn", "torch", "torch-geometric")
 #: The predictor and test inputs of the last fit, by its id, if its permutations are to follow.
@@ -66,9 +68,15 @@ def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Out
             on_epoch(row)
 
     task, (train, validation) = task_of(cohort), training_parts(job, cohort)
-    predictor = Predictor(job.configuration, split.seed, device).fit(
-        train, validation, record_epoch
-    )
+    if isinstance(job.configuration, Search):
+        searcher = Searcher(job.configuration, train, validation, split.seed, device)
+        predictor = searcher.fit(record_epoch)
+        described = searcher.record(predictor)
+        if not predictor.configuration.model.traits.has_epochs:
+            log.clear()  # of the networks that lost
+    else:
+        predictor = Predictor(job.configuration, split.seed, device)
+        described = predictor.fit(train, validation, record_epoch).record()
     tests = {name: cohort.select(split.parts[name]) for name in split.tests}
     inputs = {name: predictor.inputs(part) for name, part in tests.items()}
     if job.shares_inputs and "test" in inputs:
@@ -98,7 +106,7 @@ def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Out
         "simulated": cohort.simulated,
         "options": job.configuration.all_options,
         "n_candidates": len(job.configuration.candidates),
-        **predictor.record(),
+        **described,
         "epochs": len(log),
         "revisions": job.revisions,
         "versions": _versions(),
@@ -121,15 +129,17 @@ def _permute(job: Job, refit: Permutations, cohort: Cohort, device: str) -> Outc
     """Refit on each shuffle of the targets, and score the test part against that same shuffle."""
     task, split, started = task_of(cohort), job.split, time.perf_counter()
     tested = [subject for part in split.tests for subject in split.parts[part]]
+    targets = refit.shuffle.targets(cohort, refit.numbers)
     if refit.parent in _SHARED:
         predictor, inputs = _SHARED.pop(refit.parent)
+        outputs = predictor.refit_many(inputs, targets)
+    elif isinstance(job.configuration, Search):
+        searcher = Searcher(job.configuration, *training_parts(job, cohort), split.seed, device)
+        outputs = searcher.refit_many(cohort.select(tested), targets)
     else:
-        predictor = Predictor(job.configuration, split.seed, device).fit(
-            *training_parts(job, cohort)
-        )
-        inputs = predictor.inputs(cohort.select(tested))
-    targets = refit.shuffle.targets(cohort, refit.numbers)
-    outputs = predictor.refit_many(inputs, targets)
+        predictor = Predictor(job.configuration, split.seed, device)
+        predictor.prepare(*training_parts(job, cohort))
+        outputs = predictor.refit_many(cohort.select(tested), targets)
     scores = task.headline_of_many(targets.loc[tested].to_numpy().T, outputs)
     record = {
         **job.entry,

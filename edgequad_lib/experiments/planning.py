@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,21 @@ from edgequad_lib.experiments.jobs import Job, Permutations, Subsample
 from edgequad_lib.experiments.permutations import shuffles_of
 from edgequad_lib.experiments.settings import DATA, Axes, Grid, combinations, grids_of, is_unset
 from edgequad_lib.memory import require_memory
-from edgequad_lib.options import format_options
+from edgequad_lib.options import format_options, parse_options
 from edgequad_lib.training import covariates
 from edgequad_lib.training.building import checked_learners, examined
 from edgequad_lib.training.configuration import Configuration, check_option_names, option_names
 from edgequad_lib.training.costs import Cost
 from edgequad_lib.training.factories import Factory, find_factory
-from edgequad_lib.training.revisions import revisions_of
+from edgequad_lib.training.pipelines import (
+    Search,
+    check_not_set,
+    option_axes,
+    searched,
+    with_searched_atlases,
+)
+from edgequad_lib.training.revisions import REVISIONS, revisions_of
+from edgequad_lib.training.search import SearchCost
 
 #: Settings of the data that no column of the results shows.
 _UNSHOWN = [name for name in DATA if name not in ("dataset", "name", "atlas", "parcels")]
@@ -66,12 +74,13 @@ class Plan:
 
 def make_plan(config: Mapping[str, Any]) -> Plan:
     """Load the data, draw the splits, and check every fit that the settings ask for."""
-    grids = [_with_factories(grid) for grid in grids_of(config)]
+    grids = [_with_factories(one) for grid in grids_of(config) for one in _by_search(grid)]
     for grid in grids:
         _check_without_data(grid)
     plan, loaded = Plan(), {}
     for grid in grids:
-        for data in combinations(grid.data):
+        for given in combinations(grid.data):
+            data = with_searched_atlases(given, grid.method["tune"][0])
             label = _dataset_label(data, grid)
             key = repr((data, id(data.get("dataset")), label))
             if key not in loaded:
@@ -115,6 +124,18 @@ def _add_fits(plan: Plan, grid: Grid, cohort: Cohort) -> None:
         plan.add(_baseline_jobs(grid, cohort, digest, splits))
     plan.add(_curve_jobs(studied, grid.checks.train_sizes))
     plan.add([job for jobs in permuted.values() for job in jobs])
+
+
+def _by_search(grid: Grid) -> Iterator[Grid]:
+    """Give each search of pipelines a grid of its own, which lists what that search tries."""
+    if not any(map(searched, grid.method["tune"])):
+        yield grid
+        return
+    for tune in grid.method["tune"]:
+        axes = {name: values for name, values in searched(tune).items() if name != "atlas"}
+        for name, values in axes.items():
+            check_not_set(name, grid.method[name], values)
+        yield replace(grid, method=grid.method | axes | {"tune": [tune]})
 
 
 def _with_factories(grid: Grid) -> Grid:
@@ -185,18 +206,24 @@ def _configurations(method: Axes) -> list[Configuration]:
     """Return every combination. Each model takes those options and objectives that apply to it."""
     any_takes_objectives = any(factory.traits.has_epochs for factory in method["model"])
     only_erm = all(objective == "erm" or is_unset(objective) for objective in method["objective"])
-    configurations = []
-    budgets: dict[str, dict[str, int]] = {}
+    axes = searched(method.get("tune", [None])[0])
+    rivals: dict[tuple[int, ...], list[dict[str, Any]]] = {}  # those that differ only on the axes
     for settings in combinations(method):
         factory: Factory = settings["model"]
+        key = tuple(id(settings.get(name)) for name in method if name not in axes)
         if any_takes_objectives and not factory.traits.has_epochs:
             settings.pop("objective", None)
         sets_objective = "penalty" in set(option_names(factory)) - set(factory.option_types)
         if only_erm and sets_objective and "penalty" in settings.get("options", ()):
             raise InputError("penalty sets an objective's strength, and erm has none. Drop it.")
-        configurations.append(configuration := Configuration.of(**settings))
-        budget = budgets.setdefault(repr(settings.get("tune")), {})
-        budget[factory.name] = len(configuration.candidates)
+        rivals.setdefault(key, []).append(settings)
+    configurations = []
+    budgets: dict[str, dict[str, int]] = {}
+    for each in rivals.values():
+        configuration = _search(each, axes) if axes else Configuration.of(**each[0])
+        configurations.append(configuration)
+        budget = budgets.setdefault(repr(each[0].get("tune")), {})
+        budget[configuration.labels["model"]] = len(configuration.candidates)
     for budget in budgets.values():
         if len(set(budget.values())) > 1:
             counts = some(f"{model} {count}" for model, count in budget.items())
@@ -207,9 +234,22 @@ def _configurations(method: Axes) -> list[Configuration]:
     return configurations
 
 
-def _jobs(
-    configuration: Configuration, cohort: Cohort, digest: str, splits: list[Split]
-) -> Iterator[Job]:
+def _search(each: Sequence[dict[str, Any]], axes: Axes) -> Search:
+    """Join the settings of the pipelines that one search chooses among."""
+    options_only: dict[str, Any] = {"tune": option_axes(each[0]["tune"])}
+    members = [Configuration.of(**one | options_only) for one in each]
+    return Search.among(members, axes, parse_options(each[0].get("options")).get("select"))
+
+
+class _Checked(NamedTuple):
+    """A configuration that can be fitted on a cohort, with what its jobs need to know."""
+
+    configuration: Configuration
+    revisions: dict[str, int | str]
+    cost: Cost
+
+
+def _checked(configuration: Configuration, cohort: Cohort) -> _Checked:
     spelled = {  # as the subjects' table has them
         name: tuple(find_column(cohort.subjects, column, name) for column in columns)
         for name in ("covariates", "deconfound")
@@ -219,6 +259,27 @@ def _jobs(
     learners = checked_learners(configuration, cohort)
     revisions = revisions_of(configuration, cohort, learners[-1])
     cost = Cost(configuration, max(learner.n_weights for learner in learners))
+    return _Checked(configuration, revisions, cost)
+
+
+def _checked_search(search: Search, cohort: Cohort) -> _Checked:
+    pipelines, costs = [], []
+    revisions: dict[str, int | str] = {"tune": REVISIONS["tune"]}
+    for number, pipeline in enumerate(search.pipelines):
+        configuration, own, cost = _checked(pipeline.configuration, cohort)
+        pipelines.append(pipeline._replace(configuration=configuration))
+        costs.append(cost)
+        revisions |= {f"{part} of pipeline {number}": value for part, value in own.items()}
+    search = search.on(cohort).model_copy(update={"pipelines": tuple(pipelines)})
+    n_weights = max(cost.n_weights for cost in costs)
+    return _Checked(search, revisions, SearchCost(search, n_weights, tuple(costs)))
+
+
+def _jobs(asked: Configuration, cohort: Cohort, digest: str, splits: list[Split]) -> Iterator[Job]:
+    checked = (
+        _checked_search(asked, cohort) if isinstance(asked, Search) else _checked(asked, cohort)
+    )
+    configuration, revisions, cost = checked
     data = {"dataset": cohort.name, "atlas": cohort.atlas, "parcels": cohort.parcels}
     for split in splits:
         where = {"protocol": split.protocol, "seed": split.seed, "fold": split.fold}

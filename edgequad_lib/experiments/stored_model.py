@@ -205,8 +205,8 @@ class StoredModel:
         return same | np.isin(self.known_scans.matches(scans), trained)
 
     def _aligned(self, cohort: Cohort) -> Scans:
-        """Return the scans on the model's first atlas, with the regions as in training."""
-        layout = next(iter(self.predictors.values())).layouts[0]
+        """Return the scans on the first atlas of training, with the regions as in training."""
+        layout = next(iter(self.predictors.values())).first_layout
         scans = next((one for one in cohort.views if one.atlas == layout.atlas), cohort.views[0])
         return layout.align(scans, "pearson")
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.evaluation.task import Classification, task_from
+from edgequad_lib.experiments.choices import choice_counts
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
 from edgequad_lib.experiments.permutations import permutation_test
 from edgequad_lib.experiments.results import score_rows
@@ -69,6 +70,7 @@ def make_tables(store: Store) -> dict[str, pd.DataFrame]:
         ),
         "learning_curve": _with_metrics(_curve_rows(records, refits.values()), CURVE_KEYS, records),
         "failures": pd.DataFrame(failures, columns=FAILURE_COLUMNS),
+        "choices": choice_counts(fits),
         "fits": fits,
     }
 

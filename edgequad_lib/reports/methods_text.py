@@ -9,19 +9,24 @@ from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.errors import some
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
 from edgequad_lib.evaluation.statistics import ALPHA
+from edgequad_lib.experiments.choices import searched_in
 from edgequad_lib.experiments.fitted import Fitted, fitted_configurations
+from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import COHORT, Run
+from edgequad_lib.options import parse_options
 from edgequad_lib.reports.aggregates import aggregate, count_sites, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
     Study,
     atlas_names,
     is_pooled,
     studies,
+    task_of_fits,
     without_small_sites,
 )
 from edgequad_lib.reports.findings import count_rivals, leading
-from edgequad_lib.reports.formats import counted, listed, span
+from edgequad_lib.reports.formats import METRICS, counted, listed, span
 from edgequad_lib.reports.rendering import render_prose
+from edgequad_lib.reports.specification import choice_sentences
 from edgequad_lib.reports.subjects import exclusions
 
 _MOST_VALUES, _MOST_NAMES = 6, 2
@@ -46,7 +51,8 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
         of_scans=of_scans,
         blind=[one for one in configurations if not one.reads_scans],
         trained=[one for one in configurations if one.has_epochs],
-        tuned=[one for one in configurations if one.n_candidates > 1],
+        tuned=[one for one in configurations if one.n_candidates > 1 and not one.chooses_pipeline],
+        searches=_searches(fits),
         complete=all(one.description for one in configurations),
         studies=[_study(run, study) for study in studies(run)],
         n_remaining=len(run.remaining),
@@ -85,9 +91,42 @@ def _dataset(run: Run, fits: pd.DataFrame, of_scans: Sequence[Fitted]) -> dict[s
         "preprocessing": [
             note.removeprefix(PREPROCESSING) for note in notes if note.startswith(PREPROCESSING)
         ],
-        "atlases": list(atlas_names(fits).unique()),
+        "atlases": _atlases(fits),
         "of_scans": [one for one in of_scans if one.dataset == largest["dataset"]],
     }
+
+
+def _atlases(fits: pd.DataFrame) -> list[str]:
+    """Name the atlases. Those that a search chose among are named one by one."""
+    searched = {
+        "+".join(atlases): atlases
+        for atlases in (searched_in(options).get("atlas", []) for options in fits["options"])
+    }
+    names = zip(fits["atlas"], atlas_names(fits), strict=True)
+    return list(dict.fromkeys(one for atlas, name in names for one in searched.get(atlas, [name])))
+
+
+def _searches(fits: pd.DataFrame) -> list[dict[str, Any]]:
+    """Describe each search of pipelines: what it tried, by which score, and what it chose."""
+    found = []
+    for _, rows in fits.groupby(list(CONFIGURATION), sort=False):
+        first = rows.iloc[0]
+        if searched_in(first["options"]):
+            given = parse_options(first["options"])
+            axes = {n.removeprefix("tune."): given[n] for n in given if n.startswith("tune.")}
+            headline = METRICS[task_of_fits(rows).headline].name
+            found.append(
+                {
+                    **first[["dataset", "model", "n_candidates"]],
+                    "axes": {name: values.split("+") for name, values in axes.items()},
+                    "score": given["select"]
+                    if given.get("select") in ("loss", "accuracy")
+                    else headline,
+                    "validates": first["n_validation"] > 0,
+                    "choices": choice_sentences(rows),
+                }
+            )
+    return found
 
 
 def _study(run: Run, study: Study) -> dict[str, Any]:

@@ -38,6 +38,8 @@ PAPER_GRID: dict[str, list[Any]] = {
     "dropout": [0.0, 0.1, 0.2, 0.3],
 }
 PAPER_BUDGET = 60
+#: The settings that ``tune`` may search besides options; see ``training/pipelines.py``.
+PIPELINE_AXES = ("atlas", "connectivity", "model")
 
 #: Marks a field that is an option of every model. It shapes a fit's input, its resources or the
 #: search itself, so all the candidates of a search share it.
@@ -154,7 +156,8 @@ class Configuration(Checked):
     )
     tune: Mapping[str, tuple[Any, ...]] = Field(
         default={},
-        description="paper, or a grid such as rank=2+4+8, which is searched within each split",
+        description="paper, or a grid such as rank=2+4+8, which is searched within each split; "
+        "it may also name atlas, connectivity and model",
     )
     tunes_as_paper: bool = False
     typed_columns: Mapping[str, str] = {}
@@ -294,9 +297,12 @@ def option_names(model: Factory) -> list[str]:
 def check_option_names(models: Sequence[Factory], options: object, tune: object = None) -> None:
     """Refuse an option that none of the models takes, and name the nearest that one does."""
     known = dict.fromkeys(name for model in models for name in option_names(model))
-    searched = {} if tune in (None, "none", "paper") else _typed_axes(tune)
-    for name in [*parse_options(options), *searched]:
-        choose(f"option of {some(model.name for model in models)}", name, known)
+    searched = {} if tune in (None, "none", "paper") else typed_axes(tune)
+    what = f"option of {some(model.name for model in models)}"
+    for name in parse_options(options):
+        choose(what, name, known)
+    for name in searched:
+        choose(what, name, [*known, *PIPELINE_AXES])
 
 
 def _typed_columns(options: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, str]:
@@ -310,7 +316,7 @@ def _axes(tune: object, model: Factory) -> dict[str, tuple[Any, ...]]:
     """Return the checked values of those axes of a search that the model takes."""
     if tune in (None, "none"):
         return {}
-    axes = _paper_axes(model) if tune == "paper" else _typed_axes(tune)
+    axes = _paper_axes(model) if tune == "paper" else typed_axes(tune)
     taken = sorted(set(axes) & set(option_names(model)))
     return {name: tuple(_converted(model, name, axes[name])) for name in taken}
 
@@ -321,7 +327,7 @@ def _converted(model: Factory, name: str, values: Iterable[object]) -> Iterable[
     return (model.convert(name, value) for value in values)
 
 
-def _typed_axes(tune: object) -> dict[str, list[Any]]:
+def typed_axes(tune: object) -> dict[str, list[Any]]:
     """Read ``"rank=2+4,dropout=0+0.1"``, or a mapping of lists."""
     if isinstance(tune, str) and "=" not in tune:
         raise InputError(f"{unknown('tune', tune, ['paper'])} Or write a grid, as in rank=2+4+8.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -42,6 +43,9 @@ class Predictor:
     task : Task
     layouts : list of Layout
         The regions that new scans must have.
+    first_layout : Layout
+        That of the training cohort's first atlas, on which a run keeps its subjects' fingerprints.
+        It is the first of ``layouts``, unless a search chose another atlas.
     representations : list of Representation
     checkpoints : list of dict of Learner
         The fitted learner that each validation part kept, by name.
@@ -55,6 +59,7 @@ class Predictor:
         self.configuration, self.seed, self.device = configuration, seed, device
         self.task: Task = Classification()
         self.layouts: list[Layout] = []
+        self.first_layout: Layout
         self.representations: list[Representation] = []
         self.checkpoints: list[dict[str, Learner]] = []
         self.validation_outputs: dict[str, np.ndarray] = {}
@@ -75,19 +80,40 @@ class Predictor:
         A network needs a validation part. Without one, any other model chooses among its
         candidates by cross-validation within ``train``, and is then fitted on all of it.
         """
-        parts = _named(validation)
+        return self.prepare(train, validation).learn(on_epoch)
+
+    def prepare(self, train: Cohort, validation: Validation = None) -> Self:
+        """Do the first half of ``fit``: learn the representation, which sees no target."""
         self.task, self._train = task_of(train), train
         self.layouts = [Layout.of(scans) for scans in train.views]
-        self.representations, self.checkpoints, self.patterns, self._seen = [], [], [], []
-        outputs: dict[str, list[np.ndarray]] = {name: [] for name in parts}
-        for view, scans in enumerate(train.views):
-            representation, training, held_out = self._represent(view, train, parts)
-            log = _tagged(on_epoch, atlas=scans.atlas) if len(train.views) > 1 else on_epoch
-            folds = self._inner_folds(view, train)
-            checkpoints = self._search(scans.n_regions, training, held_out, folds, log)
+        self.first_layout, self.representations, self._seen = self.layouts[0], [], []
+        for view in range(len(train.views)):
+            representation, training, held_out = self._represent(view, train, _named(validation))
             self.representations.append(representation)
-            self.checkpoints.append(checkpoints)
             self._seen.append((training, held_out))
+        return self
+
+    def with_configuration(self, configuration: Configuration) -> Self:
+        """After ``prepare``, return a predictor of another model, which shares the matrices."""
+        other = copy(self)
+        other.configuration = configuration
+        return other
+
+    def validation_inputs(self) -> list[Inputs]:
+        """After ``prepare``, return the ``inputs`` of the last validation part."""
+        return [list(held_out.values())[-1] for _, held_out in self._seen]
+
+    def learn(self, on_epoch: OnEpoch | None = None) -> Self:
+        """Do the second half of ``fit``: fit the model to the matrices."""
+        assert self._train is not None, "prepare comes first"
+        self.checkpoints, self.patterns = [], []
+        outputs: dict[str, list[np.ndarray]] = {name: [] for name in self._seen[0][1]}
+        for view, (training, held_out) in enumerate(self._seen):
+            layout = self.layouts[view]
+            log = tagged(on_epoch, atlas=layout.atlas) if len(self.layouts) > 1 else on_epoch
+            folds = self._inner_folds(view, self._train)
+            checkpoints = self._search(layout.n_regions, training, held_out, folds, log)
+            self.checkpoints.append(checkpoints)
             fitted = self.checkpoint(view=view).predict(training)
             self.patterns.append(edge_pattern(training.matrices, fitted, training.subjects["site"]))
             for name, inputs in held_out.items():
@@ -112,7 +138,7 @@ class Predictor:
         return self.predict(cohort, checkpoint)
 
     def refit_many(self, test: Cohort | list[Inputs], targets: pd.DataFrame) -> np.ndarray:
-        """After ``fit``, fit again for each column of ``targets``, and predict ``test`` each time.
+        """After ``prepare``, fit for each column of ``targets``, and predict ``test`` each time.
 
         This serves permutation tests, and leaves the predictor as it is. The representation never
         saw a target, so it is not fitted again, and ``ridge`` shares one factorisation among all
@@ -137,10 +163,11 @@ class Predictor:
 
     def inputs(self, cohort: Cohort) -> list[Inputs]:
         """Return what each atlas's learner sees of a cohort, with the regions as in training."""
-        if len(cohort.views) != len(self.layouts):
+        by_atlas = {scans.atlas: scans for scans in cohort.views}
+        has_all = all(layout.atlas in by_atlas for layout in self.layouts)
+        if len(cohort.views) != len(self.layouts) and not has_all:
             atlas = "+".join(layout.atlas for layout in self.layouts)
             raise InputError(f"The model was fitted on {atlas}, not {cohort.atlas}. Load {atlas}.")
-        by_atlas = {scans.atlas: scans for scans in cohort.views}
         inputs = []
         for view, layout in enumerate(self.layouts):
             scans = by_atlas.get(layout.atlas, cohort.views[view])
@@ -211,6 +238,8 @@ class Predictor:
             details = {name: one.details for name, one in checkpoints.items()}
             atlases.append({"layout": vars(self.layouts[view]), "checkpoints": details})
         description = {"seed": self.seed, **self.task.describe(), "members": atlases}
+        if self.first_layout.atlas != self.layouts[0].atlas:
+            description["first_layout"] = vars(self.first_layout)
         return storage.to_files(self.configuration, description, arrays)
 
     @classmethod
@@ -240,6 +269,7 @@ class Predictor:
             predictor.layouts.append(layout)
             predictor.representations.append(new_representation(configuration).restore(learned))
             predictor.checkpoints.append(checkpoints)
+        predictor.first_layout = Layout(**stored.get("first_layout", vars(predictor.layouts[0])))
         return predictor
 
     def _model_record(self) -> dict[str, Any]:
@@ -295,11 +325,8 @@ class Predictor:
 
     def _inner_folds(self, view: int, train: Cohort) -> Iterator[tuple[Inputs, Inputs]]:
         """Yield the two parts of each fold of ``train``, each with a representation of its own."""
-        strata = self.task.strata(train)
-        folds = inner_folds(train.subjects, self.seed, groups=train.groups, targets=strata)
-        for training_ids, held_out_ids in folds:
-            others = {"held out": train.select(held_out_ids)}
-            _, training, inputs = self._represent(view, train.select(training_ids), others)
+        for part, held_out in inner_cohorts(train, self.seed):
+            _, training, inputs = self._represent(view, part, {"held out": held_out})
             yield training, inputs["held out"]
 
     def _search(
@@ -323,7 +350,7 @@ class Predictor:
         best: dict[str, Learner] = {}
         keys: dict[str, tuple[float, float]] = {}
         for number, candidate in candidates.items():
-            log = _tagged(on_epoch, candidate=number)
+            log = tagged(on_epoch, candidate=number)
             with suppress(Diverged):
                 fitted = self._fit_one(candidate, n_regions, training, validation, log)
                 for name, learner in fitted.items():
@@ -400,6 +427,15 @@ class Predictor:
         return by_atlas[0] if len(by_atlas) == 1 else self.task.combine(by_atlas)
 
 
+def inner_cohorts(train: Cohort, seed: int) -> Iterator[tuple[Cohort, Cohort]]:
+    """Yield the training and the held-out subjects of each inner fold. Groups stay whole."""
+    strata = task_of(train).strata(train)
+    for training, held_out in inner_folds(
+        train.subjects, seed, groups=train.groups, targets=strata
+    ):
+        yield train.select(training), train.select(held_out)
+
+
 def _readjusted(
     representation: Representation,
     scans: Scans,
@@ -420,6 +456,6 @@ def _retargeted(inputs: Inputs, targets: pd.Series) -> Inputs:
     return replace(inputs, targets=targets.loc[inputs.subjects.index].to_numpy())
 
 
-def _tagged(on_epoch: OnEpoch | None, **tags: Any) -> OnEpoch | None:
+def tagged(on_epoch: OnEpoch | None, **tags: Any) -> OnEpoch | None:
     """Add columns to each row that ``on_epoch`` gets."""
     return None if on_epoch is None else lambda row: on_epoch({**tags, **row})
