@@ -144,7 +144,10 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         "dataset": "for fits of version 0.1.0 only: the data that they were fitted on",
     }
     command(_explain, explaining).add_argument("folder", metavar="OUT", help="a run's out folder")
-    reporting = {"publish": "also copy the tables that hold no subject data into this folder"}
+    reporting = {
+        "publish": "also copy the tables that hold no subject data into this folder",
+        "reference": "your model: compare it with each other one, and adjust for just those tests",
+    }
     public = {"public_labels": "publish the splits and all else that reveals subjects' labels too"}
     report = command(_report, reporting, public)
     report.add_argument("folder", metavar="OUT", help="a run's out folder")
@@ -282,17 +285,24 @@ def _explain(folder: str, out: str | None = None, **which: Any) -> None:
         cohort = model.load(loading.pop("dataset", "simulated"), **loading)
     explanation = explain(folder, out, dataset=cohort, name=name, **which)
     strongest = explanation.edges[["region_a", "region_b", "weight", "same_sign"]].head(10)
+    if (selected := explanation.selected) is not None:
+        strongest = selected[["region_a", "region_b", "weight", "selected"]].head(20)
     print(strongest.round(4).to_string(index=False))
     print(
         f"\n{textwrap.fill(explanation.caption(), 100)}\n\nAll edges and the figures are in {out}."
     )
 
 
-def _report(folder: str, publish: str | None = None, public_labels: bool = False) -> None:
+def _report(
+    folder: str,
+    publish: str | None = None,
+    public_labels: bool = False,
+    reference: str | None = None,
+) -> None:
     """Write a run's report: one HTML page, and its tables as CSV, Markdown and LaTeX."""
     from edgequad_lib.experiments.runs import Run
     from edgequad_lib.reports.publishing import publish_tables
-    from edgequad_lib.reports.report import write_report
+    from edgequad_lib.reports.report import Report
 
     run = Run(folder)
     if publish:  # first, because it also works on a read-only run
@@ -301,7 +311,15 @@ def _report(folder: str, publish: str | None = None, public_labels: bool = False
     if publish and not os.access(folder, os.W_OK):
         print(f"No report was written, because {folder} is read-only.")
     else:
-        print(f"The report is {write_report(run)}")
+        report = Report.of(run, reference)
+        if reference is not None:
+            for table in report.sections[0].tables.values():
+                print(
+                    table.cells.to_string(index=False),
+                    textwrap.fill(table.caption, 100),
+                    sep="\n\n",
+                )
+        print(f"The report is {report.write()}")
     if len(run.remaining):
         warnings.warn(
             f"The run is partial: {len(run.remaining)} fits remain. Repeat it to finish them.",

@@ -1,5 +1,12 @@
 # ---
 # jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -137,9 +144,9 @@ if config is None:
 # {term}`Holm's correction` guards against that. It multiplies the smallest of $m$
 # {term}`p-values <p-value>` by $m$, the next by $m - 1$, and so on {cite:p}`holm1979`.
 #
-# The table sets every configuration against the linear baseline, in two ways. "Over splits" is the
-# test above. "Over subjects" draws the subjects again by the {term}`bootstrap`, and can detect
-# smaller differences when there are few splits.
+# The table sets every configuration against the linear baseline. It gives a second test, "over
+# subjects", which draws the subjects again by the {term}`bootstrap`. With few splits, that can detect
+# smaller differences than the test above.
 
 # %%
 report.show("compared_baseline", "differences")

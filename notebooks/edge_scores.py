@@ -1,5 +1,12 @@
 # ---
 # jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -265,8 +272,8 @@ plt.show()
 
 # %% [markdown]
 # ```{caption} edge-scores-abide-brain
-# :alt: Three outlines of a brain with ten short lines, which join neighbouring regions.
-# Real data: the ten highest edge scores in ABIDE's unseen sites. A `harvard48` region spans both hemispheres, and is drawn in the left one. This is the view of the paper's Figure 4.
+# :alt: An outline of a brain, seen from the side, with ten short lines, which join neighbouring regions.
+# Real data: the ten highest edge scores in ABIDE's unseen sites. A `harvard48` region spans both hemispheres, so the brain is seen from the side, where there is no left or right. Compare the paper's Figure 4.
 # ```
 
 # %%

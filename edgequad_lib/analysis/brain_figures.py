@@ -15,8 +15,9 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from sklearn.isotonic import isotonic_regression
 
-from edgequad_lib.analysis.region_maps import NO_NETWORK, by_network, network_order
+from edgequad_lib.analysis.region_maps import NO_NETWORK, by_network, is_bilateral, network_order
 from edgequad_lib.analysis.style import DIVERGING, SEQUENTIAL
 from edgequad_lib.connectomes.atlases import YEO_NETWORKS
 from edgequad_lib.errors import InputError, some
@@ -24,6 +25,8 @@ from edgequad_lib.errors import InputError, some
 # Okabe and Ito's colour-blind safe colours, each near the hue that Yeo's network usually has.
 _COLOURS = ("#000000", "#56B4E9", "#009E73", "#CC79A7", "#F0E442", "#E69F00", "#D55E00")
 _GREY = "#BBBBBB"
+#: The share of a map's side that one label needs.
+_LABEL_SHARE = 0.06
 _SHORT = dict(zip(YEO_NETWORKS, ("VIS", "SMN", "DAN", "VAN", "LN", "FPCN", "DMN"), strict=True))
 
 
@@ -54,7 +57,11 @@ def plot_map(
     for end in ends[:-1]:
         ax.axhline(end, color="0.6", linewidth=0.4)
         ax.axvline(end, color="0.6", linewidth=0.4)
-    _label(ax, ends - sizes.to_numpy() / 2, list(sizes.index), "Regions, by brain system")
+    # The labels of small networks move apart, as little as they can, so that none covers another.
+    steps = min(_LABEL_SHARE, 1 / len(sizes)) * len(grouped) * np.arange(len(sizes))
+    places = isotonic_regression(ends - sizes.to_numpy() / 2 - steps) + steps
+    places = places.clip(-0.5, len(grouped) - 0.5)
+    _label(ax, places, list(sizes.index), "Regions, by brain system")
     return image
 
 
@@ -116,7 +123,8 @@ def plot_connections(
 
     The regions that they join are coloured by network. ``views`` is nilearn's ``display_mode``.
     With ``signed``, a line's colour shows the sign and the size of its ``score``, on the scale of
-    ``plot_map``, and a region's dot grows with the sizes of its lines.
+    ``plot_map``, and a region's dot grows with the sizes of its lines. Regions that span both
+    hemispheres are by default seen from the side alone, where there is no left or right.
     """
     from nilearn.plotting import plot_connectome
 
@@ -135,12 +143,14 @@ def plot_connections(
         largest, strengths = np.abs(adjacency).max(), np.abs(adjacency).sum(axis=1)
         style = {"edge_cmap": DIVERGING, "edge_vmin": -largest, "edge_vmax": largest}
         style["node_size"] = 10 + 60 * strengths / strengths.max()
+    if views == "xyz":
+        views = "x" if is_bilateral(regions) else "ortho"
     plot_connectome(
         adjacency,
         joined[["x", "y", "z"]].to_numpy(),
         node_color=list(joined["network"].map(network_colours(regions))),
         node_kwargs={"edgecolors": "0.2", "linewidths": 0.5},
-        display_mode="ortho" if views == "xyz" else views,
+        display_mode=views,
         axes=ax or plt.gca(),
         colorbar=False,
         **style,

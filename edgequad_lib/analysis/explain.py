@@ -6,6 +6,7 @@ configuration's fits are averaged, summed by brain network, and drawn.
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
+from safetensors.numpy import load
 
 from edgequad_lib.analysis.brain_figures import (
     network_legend,
@@ -21,9 +23,15 @@ from edgequad_lib.analysis.brain_figures import (
     plot_map,
     plot_networks,
 )
-from edgequad_lib.analysis.region_maps import layout_regions, network_order, subjects_of
+from edgequad_lib.analysis.region_maps import (
+    is_bilateral,
+    layout_regions,
+    network_order,
+    subjects_of,
+)
 from edgequad_lib.analysis.style import DIVERGING, Canvas, panels
 from edgequad_lib.cohorts.cohort import Cohort
+from edgequad_lib.connectomes.atlases import clustering_of
 from edgequad_lib.connectomes.scans import Layout
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.runs import Run, chosen_fits
@@ -34,7 +42,7 @@ from edgequad_lib.training.patterns import PATTERN_FILE, edge_pattern, stored_pa
 #: The share of all edges that count as a fit's strongest, and the fewest that do.
 TOP_SHARE, FEWEST_TOP = 0.01, 5
 _IN_BARS, _ON_BRAIN = 15, 30
-_FIGURES = ("edges", "networks", "brain")
+_NOT_ALWAYS_WRITTEN = ("edges", "networks", "brain", "selected")
 _POSITIVE, _NEGATIVE = "#B2182B", "#2166AC"
 
 
@@ -49,12 +57,20 @@ class Pattern:
     regions : DataFrame
         ``network, x, y, z``, indexed by name.
     by_fit : ndarray of shape (n_fits, n_edges)
+    selected : ndarray of shape (n_fits, n_edges), optional
+        For a model that reads only some edges, as ``cpm`` does: those that each fit selected.
     """
 
     atlas: str
     towards: str
     regions: pd.DataFrame
     by_fit: np.ndarray
+    selected: np.ndarray | None = None
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the place of every region is known."""
+        return bool(self.regions[["x", "y", "z"]].notna().all(axis=None))
 
     def edges(self) -> pd.DataFrame:
         """Return a row for each edge, the strongest first; see ``Explanation.edges``."""
@@ -71,6 +87,8 @@ class Pattern:
             **{"network_a": networks[a], "network_b": networks[b]},
             **{"atlas": self.atlas, "towards": self.towards},
         }
+        if self.selected is not None:
+            table["selected"] = self.selected.mean(axis=0)
         return pd.DataFrame(table).iloc[np.argsort(-np.abs(weights), kind="stable")]
 
     def networks(self) -> pd.DataFrame:
@@ -128,8 +146,19 @@ class Explanation:
         output moves one standard deviation ``towards`` a class or a higher target. It is a mean
         over fits, and ``sd`` is its standard deviation. ``same_sign`` is the share of fits that
         agree on its sign, and ``in_top`` the share that have it among their strongest 1% of edges.
+        For a model that selects edges, ``selected`` is the share of fits that selected it.
         """
         return pd.concat([pattern.edges() for pattern in self.patterns], ignore_index=True)
+
+    @property
+    def selected(self) -> pd.DataFrame | None:
+        """The rows of ``edges`` that some fit selected, those that most fits did first.
+
+        None unless the model selects edges, as ``cpm`` does.
+        """
+        if "selected" not in (edges := self.edges):
+            return None
+        return edges[edges["selected"] > 0].sort_values("selected", ascending=False, kind="stable")
 
     @property
     def networks(self) -> pd.DataFrame:
@@ -152,6 +181,13 @@ class Explanation:
                 f" Two fits' patterns correlate at {agreement:.2f} on average. The fits share "
                 "training subjects, so they agree on some noise as well."
             )
+        if (selected := self.selected) is not None:
+            text += (
+                f" The model selects edges: {(selected['selected'] == 1).sum()} in every fit, and "
+                f"{len(selected)} in at least one."
+            )
+        for atlas in dict.fromkeys(one.atlas for one in self.patterns if not one.is_placed):
+            text += f" There is no glass brain of {atlas}: {_why_unplaced(atlas)}."
         if self.n_not_learned:
             text += f" Fits that did not learn are left out: {self.n_not_learned}."
         return f"{text} A pattern means something only if the model predicts better than chance."
@@ -185,7 +221,8 @@ def explain(
     run : Run or path
     out : path, optional
         A folder for ``edges.csv``, ``networks.csv``, ``explanation.txt``, and the figures as PNG,
-        SVG and PDF. A file of the user's own in it is never replaced.
+        SVG and PDF; for ``cpm``, also ``selected.csv``. A file of the user's own in it is never
+        replaced.
     dataset : str or Cohort, optional
         The name of the dataset to explain, if the run has several. Fits that stored no pattern
         need the cohort itself, from which it is then worked out.
@@ -203,14 +240,18 @@ def explain(
         which["dataset"] = dataset
     explanation = explanation_of(run, chosen_fits(run, **which), cohort)
     if out is not None:
-        files: dict[str, bytes | str | None] = {"explanation.txt": f"{explanation.caption()}\n"}
-        files["edges.csv"] = to_csv(explanation.edges.round(7))
+        files: dict[str, bytes | str | None] = {"edges.csv": to_csv(explanation.edges.round(7))}
         files["networks.csv"] = to_csv(explanation.networks.round(7))
+        if (selected := explanation.selected) is not None:
+            files["selected.csv"] = to_csv(selected.round(7))
+        captions = [explanation.caption()]
         for name, figure in explanation.figures().items():
             files |= {f"{name}.{kind}": figure.file(kind) for kind in ("png", "svg", "pdf")}
-        # A figure of an earlier explanation would pass for one of these.
+            captions.append(f"{name}: {figure.caption}")
+        files["explanation.txt"] = "\n\n".join(captions) + "\n"
+        # A file of an earlier explanation would pass for one of these.
         ours = [path for path in Path(out).glob("*") if path.name in written_in(Path(out))]
-        earlier = [path.name for path in ours if path.stem.split("-")[0] in _FIGURES]
+        earlier = [path.name for path in ours if path.stem.split("-")[0] in _NOT_ALWAYS_WRITTEN]
         write_files(Path(out), dict.fromkeys(earlier) | files)
     return explanation
 
@@ -224,9 +265,10 @@ def explanation_of(
     """
     first, learned = fits.iloc[0], fits[fits["not_learned"] == ""]
     _check_explainable(fits, learned)
-    found = [_patterns_of(run, fit_id, cohort) for fit_id in learned["fit_id"]]
+    each = {fit_id: _patterns_of(run, fit_id, cohort) for fit_id in learned["fit_id"]}
     # Earlier versions did not mark a regression that predicts a constant. Its pattern is all zeros.
-    found = [one for one in found if any(pattern.any() for pattern in one[1])]
+    each = {fit_id: one for fit_id, one in each.items() if any(map(np.any, one[1]))}
+    found = list(each.values())
     if not found:
         raise InputError(
             f"Every fit of {first['model']} gives all its subjects the same output, so no "
@@ -240,13 +282,48 @@ def explanation_of(
         regions = layout_regions(layout, bool(first["simulated"]), fetch)
         for output, towards in outputs.items():
             by_fit = np.array([arrays[view][output] for _, arrays in found], float)
-            patterns.append(Pattern(layout.atlas, towards, regions, by_fit))
+            selected = _selected(run, list(each), view, output, by_fit)
+            patterns.append(Pattern(layout.atlas, towards, regions, by_fit, selected))
     description = (
         f"{'Simulated' if first['simulated'] else 'Real'} data, n = {first['n_subjects']}: "
         f"{first['model']} on {first['connectivity']} connectivity, {first['atlas']}, "
         f"{len(found)} {'fit' if len(found) == 1 else 'fits'}"
     )
     return Explanation(patterns, description, len(fits) - len(found))
+
+
+def _selected(
+    run: Run, fit_ids: list[str], view: int, output: int, patterns: np.ndarray
+) -> np.ndarray | None:
+    """Mark the edges that each fit has a coefficient for; None if the model uses every edge."""
+    marks = []
+    for fit_id in fit_ids:
+        record, arrays = run.record(fit_id), {}
+        with suppress(InputError):  # a run's predictors may have been deleted to save room
+            files = {} if record["epochs"] else run.files(fit_id, "predictor.safetensors")
+            arrays = load(files["predictor.safetensors"]) if files else {}
+        last = record["kept"][-1]["checkpoint"] if record["kept"] else "best"
+        if (weights := arrays.get(f"{view}/{last}/weights")) is None:
+            return None
+        marks.append(weights[output, : patterns.shape[1]] != 0)
+    # An edge that is the same in everybody has no coefficient in any model, and no pattern.
+    varies = np.abs(patterns) > 1e-3 * np.abs(patterns).max()
+    return np.array(marks) if (varies & ~np.array(marks)).any() else None
+
+
+def _why_unplaced(atlas: str) -> str:
+    if clustering_of(atlas):
+        return "its parcels were fitted to the data, and their places are not stored"
+    if atlas.startswith("schaefer"):
+        return (
+            "its regions' places come from nilearn's copy of the atlas, which was not read or has "
+            "other names. Run edgequad explain when online, or with NILEARN_DATA set to a folder "
+            "that has the atlas"
+        )
+    return (
+        "the places and networks of its regions are not known. If it is a standard atlas, train "
+        "with its name as the atlas, on regions that are unnamed or have the atlas's own names"
+    )
 
 
 def _check_explainable(fits: pd.DataFrame, learned: pd.DataFrame) -> None:
@@ -315,11 +392,14 @@ def _figures(pattern: Pattern, title: str) -> Iterator[tuple[str, Canvas]]:
     yield "networks", figure
 
     strongest = edges.head(min(_ON_BRAIN, max(FEWEST_TOP, len(regions) // 2)))
-    if regions[["x", "y", "z"]].notna().all(axis=None) and strongest["weight"].any():
+    if pattern.is_placed and strongest["weight"].any():
         lines = strongest.rename(
             columns={"region_a": "first", "region_b": "second", "weight": "score"}
         )
-        with panels(1, f"{title} The {len(lines)} strongest edges.", height=3) as (figure, [axis]):
+        title += f" The {len(lines)} strongest edges."
+        if is_bilateral(regions):
+            title += " Each region spans both hemispheres, so the view is from the side."
+        with panels(1, title, height=3) as (figure, [axis]):
             # nilearn draws where the panel is now, so no layout may move it afterwards.
             figure.set_layout_engine("none")
             axis.set_position((0.01, 0.17, 0.86, 0.68))

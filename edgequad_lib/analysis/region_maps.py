@@ -52,7 +52,7 @@ def regions_of(predictor: "Predictor", cohort: Cohort, view: int = 0) -> pd.Data
 
     Regions have the names that the data gave them, or else the atlas's. Simulated regions are
     numbered, with the networks and places of the simulated brain. Unknown places are missing.
-    A ``harvard48`` region, which spans both hemispheres, is placed at its left half.
+    A ``harvard48`` region, which spans both hemispheres, is placed at its centre, near the midline.
     """
     if not 0 <= view < len(predictor.layouts):
         atlases = some(f"{n} ({one.atlas})" for n, one in enumerate(predictor.layouts))
@@ -74,12 +74,20 @@ def layout_regions(layout: Layout, simulated: bool, fetch: bool = True) -> pd.Da
     if layout.parcels == "given" and simulated:
         table = table.merge(_simulated_table(layout.atlas), how="left")
     elif layout.parcels == "given":
-        table = describe_regions(layout.atlas, layout.regions, fetch=fetch)
+        # pandas numbers unnamed columns from 0, where an atlas's labels begin at 1.
+        from_zero = list(layout.regions) == list(map(str, range(layout.n_regions)))
+        names = numbered(layout.n_regions) if from_zero else layout.regions
+        table = describe_regions(layout.atlas, names, fetch=fetch)
     regions = table.set_index("name").rename_axis("region").reindex(columns=["network", *"xyz"])
     regions["network"] = regions["network"].astype(object).where(pd.notna, NO_NETWORK)
-    if layout.atlas == "harvard48" and not simulated:
-        regions[["x", "y", "z"]] = _left_halves().reindex(regions.index)
     return regions.astype(dict.fromkeys("xyz", float))
+
+
+def is_bilateral(regions: pd.DataFrame) -> bool:
+    """Tell whether these are the regions of ``harvard48``, which each span both hemispheres."""
+    table = region_table("harvard48")
+    assert table is not None
+    return bool(regions.index.isin(table["name"]).all())
 
 
 def open_fit(
@@ -130,14 +138,6 @@ def check_count(name: str, value: int, least: int = 1) -> None:
     """Refuse what is not a whole number of at least ``least``."""
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
-
-
-def _left_halves() -> pd.DataFrame:
-    """Return the place of the left half of each ``harvard48`` region, by name."""
-    whole, halves = region_table("harvard48"), region_table("ho111")
-    assert whole is not None and halves is not None
-    left = halves.set_index("label").loc[100 * whole["label"] + 2, ["x", "y", "z"]]
-    return left.set_axis(list(whole["name"]))
 
 
 def _simulated_table(atlas: str) -> pd.DataFrame:

@@ -35,24 +35,51 @@ def use_style() -> None:
 class Canvas(Figure):
     """A figure that pyplot does not know, so that it is neither shown twice nor kept open.
 
-    A notebook shows it when it is a cell's last value.
+    A notebook shows it when it is a cell's last value, under a title that serves as its caption.
     """
 
+    @property
+    def caption(self) -> str:
+        """The title, on one line."""
+        return " ".join(self.get_suptitle().split())
+
     def file(self, kind: str) -> bytes:
-        """Return the content of a ``png``, ``svg`` or ``pdf`` file, the same bytes every time."""
-        undated = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-        content = io.BytesIO()
-        # Journals ask for TrueType fonts (type 42) in a PDF.
-        with mpl.rc_context({"svg.hashsalt": "edgequad", "pdf.fonttype": 42}):
-            self.savefig(content, format=kind, metadata=undated[kind])
-        self.set_layout_engine("none")  # laying out takes half the time, and once is enough
-        return content.getvalue()
+        """Return a ``png``, ``svg`` or ``pdf`` file for a paper, the same bytes every time.
+
+        A paper sets its own caption, so of the title, only the mark of simulated data remains.
+        """
+        self._lay_out()
+        title = self.get_suptitle()
+        texts = [text for text in self.texts if text.get_text() == title]
+        for text in texts:
+            text.set_text("Simulated data" if "Simulated data" in self.caption else "")
+            text.set_visible(bool(text.get_text()))
+        try:
+            return self._saved(kind, dpi=300 if kind != "svg" else 150)
+        finally:
+            for text in texts:
+                text.set(text=title, visible=True)
 
     def png(self) -> bytes:
-        """Return the content of a PNG file."""
-        return self.file("png")
+        """Return the content of a PNG file for a screen, with the title."""
+        self._lay_out()
+        return self._saved("png", self.dpi)
 
     _repr_png_ = png
+
+    def _lay_out(self) -> None:
+        """Place the panels. That takes half the time of a drawing, and once is enough."""
+        if engine := self.get_layout_engine():
+            engine.execute(self)
+        self.set_layout_engine("none")
+
+    def _saved(self, kind: str, dpi: float) -> bytes:
+        undated = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+        content = io.BytesIO()
+        # Journals ask for TrueType fonts (type 42) in a PDF. The tight box cuts off no label.
+        with mpl.rc_context({"svg.hashsalt": "edgequad", "pdf.fonttype": 42}):
+            self.savefig(content, format=kind, dpi=dpi, bbox_inches="tight", metadata=undated[kind])
+        return content.getvalue()
 
 
 @contextmanager

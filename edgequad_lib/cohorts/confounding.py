@@ -48,6 +48,13 @@ def check_sites(cohort: Cohort, counts: pd.DataFrame) -> Finding:
             f"guessing each site's commonest class is right for {with_site:.0%} of subjects, "
             f"against {without_site:.0%} without the site"
         )
+        if with_site - without_site < 0.05:  # one class is the commonest nearly everywhere
+            shares = counts.div(counts.sum(axis=1), axis=0)
+            name = (shares.max() - shares.min()).idxmax()
+            how = (
+                f"the share of {name} ranges from {shares[name].min():.0%} to "
+                f"{shares[name].max():.0%} over the sites"
+            )
         if single := list(counts.index[(table > 0).sum(axis=1) == 1]):
             warnings.append(f"Sites with one class only, where AUC is undefined: {some(single)}.")
     else:

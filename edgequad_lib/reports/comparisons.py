@@ -1,7 +1,7 @@
 """Comparisons between a run's configurations: over the splits, and over the subjects."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.aggregates import aggregate
 from edgequad_lib.reports.configurations import (
+    UNDER_TEST,
     Study,
     atlas_names,
     fit_scores,
@@ -30,7 +31,7 @@ from edgequad_lib.reports.configurations import (
     task_of_fits,
     without_small_sites,
 )
-from edgequad_lib.reports.formats import METRICS
+from edgequad_lib.reports.formats import METRICS, listed
 from edgequad_lib.reports.resamples import difference
 
 #: With more configurations than this on one atlas, they are not all compared with each other.
@@ -161,9 +162,11 @@ def _over_splits(first: _BySplit, second: _BySplit, metric: str, alpha: float = 
 def compare(run: Run) -> pd.DataFrame:
     """Compare configurations in pairs: by AUC and accuracy as fractions, or by MAE and r.
 
-    There are four kinds of family. On one atlas, each configuration is set against the
-    ``baseline``, which is the task's reference model; against the ``covariates`` alone; and against
-    the other ``models``. For one method, its ``atlases`` are set against each other.
+    There are four kinds of family, and no pair is in two. On one atlas, each configuration is set
+    against the ``baseline``, which is the task's reference model; against the ``covariates`` alone;
+    and against the other ``models`` that read scans. For one method, its ``atlases`` are set
+    against each other. A run from ``reference.around`` has only the family ``reference``: its model
+    against each other configuration on the same atlas.
 
     Returns
     -------
@@ -209,17 +212,39 @@ def _families(
         by_atlas.setdefault(rival.first_fit["place"], []).append(rival)
         if rival.first_fit["reads_scans"]:
             by_method.setdefault(tuple(rival.first_fit[n] for n in _METHOD), []).append(rival)
+    if UNDER_TEST in fits:
+        yield "reference", listed(by_atlas), _against_each(list(by_atlas.values()))
+        return
     for atlas, rivals in by_atlas.items():
         references = [one for one in rivals if one.first_fit["is_reference"]]
         others = [one for one in rivals if not one.first_fit["is_reference"]]
         blind = [one for one in rivals if not one.first_fit["reads_scans"]]
-        yield "baseline", atlas, [(a, b) for a in others for b in references]
+        of_scans = [one for one in others if one.first_fit["reads_scans"]]
+        constant = [one for one in blind if not one.first_fit["covariates"]]
+        yield "baseline", atlas, [(a, b) for a in [*of_scans, *constant] for b in references]
         yield "covariates", atlas, [(a, b) for a in rivals for b in blind if _adds_scans(a, b)]
-        if len(others) <= MOST_RIVALS:
-            yield "models", atlas, list(combinations(others, 2))
+        if len(of_scans) <= MOST_RIVALS:
+            yield "models", atlas, list(combinations(of_scans, 2))
     for rivals in by_method.values():
         atlases = [_Rival(one.first_fit["place"], one.fits, one.resampled) for one in rivals]
         yield "atlases", rivals[0].name, list(combinations(atlases, 2))
+
+
+def _against_each(by_atlas: list[list[_Rival]]) -> list[tuple[_Rival, _Rival]]:
+    """Pair the model under test with each other configuration on its atlas."""
+    pairs = []
+    for rivals in by_atlas:
+        where = f", {rivals[0].first_fit['place']}" if len(by_atlas) > 1 else ""
+        own = [replace(one, name=one.name + where) for one in rivals if one.first_fit[UNDER_TEST]]
+        pairs += [(a, b) for a in own for b in rivals if not b.first_fit[UNDER_TEST]]
+
+    def pairing(one: _Rival) -> set[str]:
+        return {row["pairing"] for row in one.resampled.values()}
+
+    # One adjustment must cover the whole table, so every row gets the same test.
+    if all(pairing(a) & pairing(b) for a, b in pairs):
+        return pairs
+    return [(replace(a, resampled={}), b) for a, b in pairs]
 
 
 def _adds_scans(first: _Rival, second: _Rival) -> bool:
@@ -281,7 +306,7 @@ def share_table(run: Run) -> pd.DataFrame:
     rows, factors = [], ["atlas", "estimator", "model", "split"]
     for study in studies(run):
         metric, fits = study.task.headline, _levels(study)
-        block = complete_block(fits[~fits["baseline"]], factors, metric)
+        block = complete_block(fits[~fits["baseline"] & ~fits["with_covariates"]], factors, metric)
         if len(varied := [factor for factor in factors if block[factor].nunique() > 1]) > 1:
             for factor, share in variation_shares(block, varied, metric).items():
                 levels = block[factor].nunique() if factor in block else np.nan

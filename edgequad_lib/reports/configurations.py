@@ -20,6 +20,9 @@ from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.tables import without_idle_r
 from edgequad_lib.reports.formats import METRICS, Metric, counted, span
 
+#: The column of ``Run.results`` that marks the model of ``report --reference``, if there is one.
+UNDER_TEST = "under_test"
+
 
 def task_of_fits(fits: pd.DataFrame) -> Task:
     """Return the kind of task of the first of some fits."""

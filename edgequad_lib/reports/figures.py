@@ -5,7 +5,7 @@ folder. The charts need only its tables.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.aggregates import held_out_predictions
 from edgequad_lib.reports.configurations import data_line, distinct, fit_scores, named, task_of_fits
 from edgequad_lib.reports.formats import METRICS, Metric, span
+from edgequad_lib.reports.subgroups import Predictions
 
 _PARTS = {
     "train": ("training", "C0"),
@@ -36,6 +37,14 @@ _PARTS = {
 }
 #: What the epoch log calls the part that chooses each checkpoint.
 _VALIDATION = {"best": "validation", "id": "validation_id", "ood": "validation_ood"}
+#: How a figure words the options that a paper's reader would not know.
+_IN_WORDS = {
+    "with_covariates=true": "with covariates",
+    "shuffle_labels=true": "shuffled labels",
+    "harmonize=combat": "ComBat",
+    "class_weight=balanced": "balanced classes",
+    "deconfound=": "adjusted for ",
+}
 _RATES = np.linspace(0, 1, 201)
 _MOST_COLUMNS = 1000
 _GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":"}
@@ -100,7 +109,7 @@ def learning_curves(run: Run, fit_ids: Iterable[str]) -> Canvas | None:
                     _draw_log(scores, log, monitored, kept)
             scores.axhline(METRICS[monitored].chance or 0, label="chance", **_GUIDE)
             for axis, label in ((losses, "Loss"), (scores, METRICS[monitored].name)):
-                axis.set(xlabel="Epoch", ylabel=label, title=wrapped(str(name), 45))
+                axis.set(xlabel="Epoch", ylabel=label, title=_label(str(name), 45))
                 axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
                 _legend(axis, frameon=True, edgecolor="none")
     return figure
@@ -125,7 +134,7 @@ def roc_curves(run: Run, fit_ids: Iterable[str], subjects: str = "test") -> Canv
                 _draw_roc(axis, seeds, number, classes[number], f"C{colour}")
             axis.plot([0, 1], [0, 1], label="chance", **_GUIDE)
             axis.set(xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
-            axis.set_title(wrapped(str(name), 26), fontsize="medium")
+            axis.set_title(_label(_with_input(str(name), rows), 26), fontsize="medium")
             _legend(axis, loc="upper center", bbox_to_anchor=(0.5, -0.28))
     return figure
 
@@ -142,7 +151,7 @@ def predicted_against_observed(run: Run, fit_ids: Iterable[str], subjects: str =
             axis.plot(targets, outputs[:, 0], "o", markersize=3, markeredgewidth=0, alpha=opacity)
             axis.plot(*[[targets.min(), targets.max()]] * 2, **_GUIDE)
             axis.set(xlabel=f"Observed {rows['target'].iloc[0]}", aspect="equal")
-            axis.set_title(wrapped(str(name), 26), fontsize="medium")
+            axis.set_title(_label(_with_input(str(name), rows), 26), fontsize="medium")
         axes[0].set_ylabel(f"Predicted {fits['target'].iloc[0]}")
     return figure
 
@@ -157,20 +166,36 @@ def confusion(run: Run, fit_ids: Iterable[str]) -> Canvas:
         for (name, rows), axis in zip(groups, axes, strict=True):
             classes = run.task(rows["fit_id"].iloc[0]).classes
             labels, probabilities = _outputs(run, rows)
-            ConfusionMatrixDisplay.from_predictions(
-                labels,
-                probabilities.argmax(axis=1),
-                labels=range(len(classes)),
-                display_labels=classes,
-                xticks_rotation=30 if len("".join(classes)) > 20 else 0,
-                values_format="d",
-                cmap="Blues",
-                colorbar=False,
-                im_kw={"vmin": 0},
-                ax=axis,
-            )
-            axis.set(xlabel="Predicted class", ylabel="True class", title=wrapped(str(name)))
+            _draw_confusion(axis, labels, probabilities.argmax(axis=1), classes, _label(str(name)))
     return figure
+
+
+def confusion_by_rule(tested: Predictions, title: str) -> Canvas:
+    """Draw one classifier's confusion matrix under each of the two rules for calling a class."""
+    rules = {"Threshold from training": tested.called}
+    rules["Most probable class"] = tested.task.decide(tested.outputs)
+    with panels(2, title, height=2.2 + 0.2 * len(tested.task.classes)) as (figure, axes):
+        for (rule, called), axis in zip(rules.items(), axes, strict=True):
+            _draw_confusion(axis, tested.targets, called, tested.task.classes, rule)
+    return figure
+
+
+def _draw_confusion(
+    axis: Axes, labels: np.ndarray, called: np.ndarray, classes: Sequence[str], title: str
+) -> None:
+    ConfusionMatrixDisplay.from_predictions(
+        labels,
+        called,
+        labels=range(len(classes)),
+        display_labels=classes,
+        xticks_rotation=30 if len("".join(classes)) > 20 else 0,
+        values_format="d",
+        cmap="Blues",
+        colorbar=False,
+        im_kw={"vmin": 0},
+        ax=axis,
+    )
+    axis.set(xlabel="Predicted class", ylabel="True class", title=title)
 
 
 def score_chart(fits: pd.DataFrame, metric: str | None = None, subjects: str = "test") -> Canvas:
@@ -224,7 +249,7 @@ def learning_curve_chart(run: Run, curve: pd.DataFrame | None = None) -> Canvas 
             sizes = rows.groupby("train_size")["n_train"].mean().sort_values()
             scores = METRICS[column].scale * rows.groupby("train_size")[column].agg(["mean", "std"])
             mean, sd = scores.loc[sizes.index].to_numpy().T
-            axis.plot(sizes.to_numpy(), mean, "o-", label=wrapped(str(name), 30))
+            axis.plot(sizes.to_numpy(), mean, "o-", label=_label(str(name), 30))
             limits = METRICS[column].scale * np.array([0, METRICS[column].greatest])
             band = np.clip([mean - sd, mean + sd], *limits)
             axis.fill_between(sizes.to_numpy(), *band, alpha=0.15, linewidth=0)
@@ -238,7 +263,7 @@ def calibration_chart(bins: pd.DataFrame, data: str) -> Canvas:
     title = f"{data}. Test predictions in ten bins; a dot's area is its bin's share."
     with panels(1, title, height=3.2) as (figure, [axis]):
         for name, rows in bins.groupby("name", sort=False):
-            axis.plot(rows["predicted"], rows["observed"], lw=0.8, label=wrapped(str(name), 40))
+            axis.plot(rows["predicted"], rows["observed"], lw=0.8, label=_label(str(name), 40))
             sizes = 200 * rows["n"].to_numpy(float) / rows["n"].sum()
             axis.scatter(rows["predicted"], rows["observed"], s=sizes, clip_on=False)
         axis.plot([0, 1], [0, 1], label="perfectly calibrated", **_GUIDE)
@@ -253,7 +278,7 @@ def site_chart(sites: pd.DataFrame, column: str, data: str) -> Canvas:
     table = sites.pivot_table(column, "site", "name", sort=False, dropna=False).astype(float)
     sizes = sites.groupby("site")["n"].agg(span)
     title = f"{data}. Test {metric.name} by site, with the subjects tested there; blank: undefined."
-    with panels(1, title, height=1.1 + 0.2 * len(table)) as (figure, [axis]):
+    with panels(1, title, height=max(1.9, 1.1 + 0.2 * len(table))) as (figure, [axis]):
         sns.heatmap(
             metric.scale * table,
             ax=axis,
@@ -262,7 +287,7 @@ def site_chart(sites: pd.DataFrame, column: str, data: str) -> Canvas:
             vmax=metric.scale,
             annot=True,
             fmt=".0f" if metric.scale == 100 else ".2f",
-            xticklabels=[wrapped(name, 60 // table.shape[1]) for name in table.columns],
+            xticklabels=[_label(name, 60 // table.shape[1]) for name in table.columns],
             yticklabels=[f"{site} ({sizes[site]})" for site in table.index],
             cbar_kws={"label": metric.label},
         )
@@ -290,6 +315,18 @@ def _chosen(run: Run, fit_ids: Iterable[str], classified: bool | None = None) ->
 def _outputs(run: Run, fits: pd.DataFrame, subjects: str = "test") -> tuple[np.ndarray, np.ndarray]:
     table = held_out_predictions(run, fits["fit_id"])
     return run.task(fits["fit_id"].iloc[0]).from_table(table[rows_by_subjects(table)[subjects]])
+
+
+def _label(name: str, width: int = 32) -> str:
+    for option, words in _IN_WORDS.items():
+        name = name.replace(option, words)
+    return wrapped(name, width)
+
+
+def _with_input(name: str, fits: pd.DataFrame) -> str:
+    """Add the connectivity to a name that lacks it."""
+    measure = fits["connectivity"].iloc[0]
+    return name if measure == "none" or measure in name else f"{name}, {measure}"
 
 
 def _whose(subjects: str) -> str:
@@ -340,12 +377,12 @@ def _draw_roc(
 
 def _rows_height(labels: Iterable[str]) -> float:
     """Return the inches that a panel needs for a row per label."""
-    lines = [wrapped(label, 45).count("\n") for label in labels]
+    lines = [_label(label, 45).count("\n") for label in labels]
     return 0.8 + len(lines) * (0.24 + 0.12 * max(lines, default=0))
 
 
 def _label_rows(axis: Axes, names: Iterable[str], x_label: str) -> None:
-    labels = [wrapped(name, 45) for name in names]
+    labels = [_label(name, 45) for name in names]
     axis.set_yticks(range(len(labels)), labels)
     axis.set(xlabel=x_label, ylim=(len(labels) - 0.5, -0.5))
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from edgequad_lib.evaluation.statistics import ALPHA, NO_DIFFERENCE, Estimate
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.reports.aggregates import count_sites, study_counts
+from edgequad_lib.reports.aggregates import count_sites, sizes_by, study_counts
 from edgequad_lib.reports.comparisons import Finding
-from edgequad_lib.reports.configurations import Study, is_pooled, is_withheld
+from edgequad_lib.reports.configurations import UNDER_TEST, Study, is_pooled, is_withheld
 from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
+from edgequad_lib.reports.subgroups import Predictions
 from edgequad_lib.reports.summary import own_scores, within_site_scores
 
 #: If the site alone scores this much, the findings begin with the score within sites.
@@ -24,6 +25,8 @@ def _candidates(study: Study) -> pd.DataFrame:
     Those that read the covariates too answer another question, and count only if there is no other.
     """
     fits = study.fits[study.fits["reads_scans"] & ~study.fits["shuffled"]]
+    if UNDER_TEST in fits:
+        fits = fits[fits[UNDER_TEST]]
     scans_alone = ~fits["with_covariates"]
     return fits[scans_alone] if scans_alone.any() else fits
 
@@ -54,18 +57,38 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
     compared = comparisons[
         (comparisons["metric"] == study.task.headline) & (comparisons["subjects"] == study.subjects)
     ].merge(study.fits[["fit_id", "name"]], left_on="first_fit", right_on="fit_id")
+    # If the reference beat what was asked for, both are put to the test.
+    tested = dict.fromkeys([contenders(study)[0], name])
+    comparisons_made = [
+        *(sentence for one in tested for sentence in _against(study, compared, one)),
+        *_added_to_covariates(study, compared, name),
+        *_against_each(study, compared, name),
+    ]
     paragraphs = [
         _question(run, study),
         " ".join(_best(run, study, name)),
-        " ".join([*_against(study, compared, name), *_added_to_covariates(study, compared, name)]),
+        " ".join(dict.fromkeys(comparisons_made)),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def held_out_cohorts(run: Run, study: Study, name: str) -> str:
+    """Give a configuration's score in each cohort that was held out."""
+    tested, metric = Predictions.of(run, study, name), study.metric
+    cohorts, scores = tested.subjects["held_out"], []
+    for cohort in sorted(set(cohorts)):
+        score = tested.score(study.task.headline, (cohorts == cohort).to_numpy())
+        scores.append(f"{_with_interval(metric, *score[:3])} in {cohort}")
+    return (
+        f"With each cohort held out of training in turn, the {metric.name} of {_spoken(name)} was "
+        f"{listed(scores)}."
+    )
 
 
 def _spoken(name: str) -> str:
     """Write ``ridge, alpha=1`` as ``ridge (alpha=1)``, which a sentence can hold."""
     model, _, settings = name.partition(", ")
-    return f"{model} ({settings})" if settings else model
+    return f"{model} ({settings})" if settings and "(" not in model else name
 
 
 def _question(run: Run, study: Study) -> str:
@@ -88,6 +111,7 @@ def _question(run: Run, study: Study) -> str:
         "given": f"on {counted(each.size().max(), 'split')} read from a file",
         "kfold": f"by {folds}-fold cross-validation{repeated}",
         "leave-site-out": f"on each site in turn, after training on the others{repeated}",
+        "leave-cohort-out": f"on each cohort in turn, after training on the others{repeated}",
         "site-holdout": f"on {counted(folds, 'site')} that training never saw{repeated}",
     }.get(study.protocol, f"on the {counted(folds, 'fold')} of {study.protocol}{repeated}")
     return (
@@ -182,10 +206,7 @@ def _best(run: Run, study: Study, name: str) -> Iterator[str]:
         yield from _beside_the_site(run, study, name, within)
     elif metric.chance is not None:
         yield _against_chance(metric, *_own_score(run, study, name)[1:3])
-    blind = study.fits[~study.fits["reads_scans"]]
-    means = blind.loc[(blind["covariates"] == "").groupby(blind["name"]).transform("all"), "name"]
-    if len(means) and not np.isnan(error := study.ranking[means.iloc[0]]):
-        yield f"Always predicting the training mean gives {metric.text(error)}."
+    yield from _against_a_guess(run, study, name)
     yield from _permutation_test(run, study, name)
     if failed := (study.fits.loc[study.fits["name"] == name, "not_learned"] != "").sum():
         yield f"The mean of {_spoken(name)} includes {counted(failed, 'fit')} that did not learn."
@@ -203,6 +224,28 @@ def _best(run: Run, study: Study, name: str) -> Iterator[str]:
         )
 
 
+def _against_a_guess(run: Run, study: Study, name: str) -> Iterator[str]:
+    """Give the error of predicting the mean, or say that a classifier is less often right."""
+    fits = study.fits[study.fits["name"] == name]
+    if not fits["target"].iloc[0]:
+        sizes = sizes_by(study_counts(run, fits), "label")
+        metric, accuracy = METRICS["accuracy"], fits["accuracy"].mean()
+        if len(sizes) and round(accuracy, 3) < round(largest := sizes.max() / sizes.sum(), 3):
+            yield (
+                f"Its accuracy, {metric.with_unit(accuracy)}, is below the "
+                f"{metric.with_unit(largest)} of always naming the cohort's largest class."
+            )
+        return
+    blind = study.fits[~study.fits["reads_scans"]]
+    means = blind.loc[(blind["covariates"] == "").groupby(blind["name"]).transform("all"), "name"]
+    error = study.ranking[means.iloc[0]] if len(means) else np.nan
+    if np.isnan(error) and run.has_fits:
+        tested = Predictions.of(run, study, name)
+        error = tested.task.score(tested.targets, tested.guesses)[tested.task.headline]
+    if not np.isnan(error):
+        yield f"Always predicting the training mean gives {study.metric.text(error)}."
+
+
 def _beside_the_site(run: Run, study: Study, name: str, within: dict[Any, Any]) -> Iterator[str]:
     """Judge a within-site score, and say why it comes before the score across sites."""
     metric = METRICS[within["metric"]]
@@ -217,6 +260,8 @@ def _beside_the_site(run: Run, study: Study, name: str, within: dict[Any, Any]) 
 
 def _permutation_test(run: Run, study: Study, name: str) -> Iterator[str]:
     tests, n_rivals = study.with_names(run.permutations), count_rivals(study, name)
+    if len(tests) and (best := contenders(study)[0]) not in set(tests["name"]):
+        yield f"No permutation test was run for {_spoken(best)}."
     for test in tests[tests["name"] == name].tail(1).to_dict("records"):
         whose = " on seen and unseen sites together" if study.subjects == "ood" else ""
         within = " within site" if count_sites(run, study.fits) > 1 else ""
@@ -260,23 +305,58 @@ def _against(study: Study, compared: pd.DataFrame, name: str) -> Iterator[str]:
     """Set a configuration against the reference, and against the covariates alone."""
     for row in compared[compared["name"] == name].to_dict("records"):
         rivals = {"baseline": reference_name(study), "covariates": _covariates_alone(row)}
-        if rival := rivals.get(row["family"]):
+        if row["family"] == "covariates" and (sentence := idle_covariates(study)):
+            yield sentence
+        elif rival := rivals.get(row["family"]):
             yield (
                 f"Against {rival}, the {study.metric.name} of {_spoken(name)} differs by "
                 f"{_difference(study, row)}."
             )
 
 
+def idle_covariates(study: Study) -> str:
+    """Say that the covariates alone scored below chance; empty if they did not."""
+    fits, metric = study.fits, study.metric
+    names = fits.loc[~fits["reads_scans"] & (fits["covariates"] != ""), "name"].unique()
+    if metric.chance is None or not (score := study.ranking[names].max()) < metric.chance:
+        return ""
+    return (
+        f"The covariates alone had an {metric.name} of {metric.with_unit(score)}, which is below "
+        "chance, so a lead over them overstates what the scans add."
+    )
+
+
 def _added_to_covariates(study: Study, compared: pd.DataFrame, name: str) -> Iterator[str]:
     """Set the best model of scans and covariates together against the covariates alone."""
     together = study.fits.loc[study.fits["with_covariates"], "name"]
     rows = compared[(compared["family"] == "covariates") & compared["name"].isin(together)]
-    if len(rows) and name not in set(together):
+    if len(rows) and name not in set(together) and not idle_covariates(study):
         row = rows.loc[rows["name"].map(study.ranking.index.get_loc).idxmin()]
         yield (
             f"A model of the scans and the covariates together differs from the covariates alone "
             f"by {_difference(study, row)}."
         )
+
+
+def _against_each(study: Study, compared: pd.DataFrame, name: str) -> Iterator[str]:
+    """Sum up the comparisons of the model of ``report --reference``."""
+    family = compared[compared["family"] == "reference"]
+    if (rows := family[family["name"] == name]).empty:
+        return
+    rivals: dict[str, list[str]] = {"better": [], "worse": []}
+    for row in rows.to_dict("records"):
+        if (gap := Finding.of(row).estimate).p <= ALPHA:
+            is_better = (gap.mean > 0) == study.task.higher_is_better
+            rivals["better" if is_better else "worse"].append(_spoken(row["second"]))
+    yield (
+        f"It was compared with {counted(len(rows), 'other model')} on the same splits, with "
+        f"p-values adjusted for {counted(len(family), 'comparison')}."
+    )
+    for finding, names in rivals.items():
+        if names:
+            yield f"It is {finding} than {listed(names)}."
+    if n_open := len(rows) - sum(map(len, rivals.values())):
+        yield f"Against {counted(n_open, 'model')}, the comparison is inconclusive."
 
 
 def _covariates_alone(comparison: Any) -> str:

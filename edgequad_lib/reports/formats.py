@@ -199,14 +199,20 @@ class Table:
     ----------
     cells : DataFrame
         Its index is not shown. Its columns may have two levels.
+    marked : str, optional
+        A cell with this text is bold in a page.
     """
 
     cells: pd.DataFrame
     caption: str
+    marked: str | None = None
 
     def html(self) -> str:
         """Return a ``table`` element, which MathJax leaves alone, and its caption."""
         cells = self.cells.map(_html_cell).rename(columns=lambda name: html.escape(str(name)))
+        if self.marked is not None:
+            cell = _html_cell(self.marked)
+            cells = cells.replace(cell, f"<strong>{cell}</strong>")
         table = cells.to_html(index=False, escape=False, border=0, justify="left")
         return (
             f'<div class="edgequad-table tex2jax_ignore mathjax_ignore"><style>{_CSS}</style>'

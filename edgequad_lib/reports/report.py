@@ -14,10 +14,11 @@ from edgequad_lib.experiments.runs import Run
 from edgequad_lib.files import WRITTEN, write_files, written_in
 from edgequad_lib.migrations import UNLISTED_REPORT_FILES
 from edgequad_lib.reports.comparisons import compare
-from edgequad_lib.reports.configurations import data_line
-from edgequad_lib.reports.findings import findings
+from edgequad_lib.reports.configurations import Study, data_line
+from edgequad_lib.reports.findings import findings, held_out_cohorts, leading
 from edgequad_lib.reports.formats import Table, latex_text, markdown_text
 from edgequad_lib.reports.methods_text import methods_paragraph
+from edgequad_lib.reports.reference import around
 from edgequad_lib.reports.rendering import render_html, render_latex
 from edgequad_lib.reports.sections import Item, Section, headed_studies, sections
 from edgequad_lib.reports.summary import cautions, partial_notice, summary_numbers
@@ -56,9 +57,11 @@ class Report:
     stems: dict[Canvas, str]
 
     @classmethod
-    def of(cls, run: Run | str | os.PathLike[str]) -> Self:
-        """Make the report of a run, or of its ``out`` folder."""
+    def of(cls, run: Run | str | os.PathLike[str], reference: str | None = None) -> Self:
+        """Make the report of a run, or of its ``out`` folder; see :func:`write_report`."""
         run = run if isinstance(run, Run) else Run(run)
+        if reference is not None:
+            run = around(run, reference)
         comparisons, studies = compare(run), headed_studies(run)
         parts = sections(run, comparisons)
         compared = bool(comparisons[["p", "resampled_p"]].notna().any(axis=None))
@@ -70,7 +73,7 @@ class Report:
             data=data_line(run.fits),
             simulated=bool(run.fits["simulated"].any()),
             partial=partial_notice(run),
-            findings={name: findings(run, one, comparisons) for name, one in studies.items()},
+            findings=_findings(run, studies, comparisons),
             warnings=[*cautions(run), *_audit(run)],
             sections=parts,
             methods=methods_paragraph(run, compared, explained).split("\n\n"),
@@ -111,14 +114,35 @@ class Report:
         return folder / "report.html"
 
 
-def write_report(run: Run | str | os.PathLike[str]) -> Path:
+def write_report(run: Run | str | os.PathLike[str], reference: str | None = None) -> Path:
     """Write ``report/report.html`` in a run's folder, and return its path.
 
     Beside it go each table as CSV, Markdown and LaTeX, each figure as SVG and PDF, the methods
     text, the whole as ``report.tex``, and ``comparisons.csv``. What is left of an earlier report is
     removed. A file that EdgeQuad did not write is never replaced or removed.
+
+    ``reference`` names one of the run's models. The report is then about that model, against each
+    other one on the same splits, and its p-values are adjusted for just those comparisons.
     """
-    return Report.of(run).write()
+    return Report.of(run, reference).write()
+
+
+def _findings(
+    run: Run, studies: dict[str, Study], comparisons: pd.DataFrame
+) -> dict[str, list[str]]:
+    """Return each study's findings. Held-out cohorts join those of their dataset's first study."""
+    by_cohort = {h: one for h, one in studies.items() if one.protocol == "leave-cohort-out"}
+    if not run.has_fits:
+        by_cohort = {}
+    found = {h: findings(run, one, comparisons) for h, one in studies.items() if h not in by_cohort}
+    for heading, study in by_cohort.items():
+        hosts = (h for h in found if studies[h].dataset == study.dataset)
+        host = next((h for h in hosts if leading(studies[h]) in study.ranking.index), heading)
+        if host == heading:
+            found[heading] = findings(run, study, comparisons)
+        if (name := leading(studies[host])) is not None:
+            found[host].append(held_out_cohorts(run, study, name))
+    return found
 
 
 def _audit(run: Run) -> list[str]:
@@ -129,6 +153,12 @@ def _audit(run: Run) -> list[str]:
         for (dataset, *_), cohort in run.cohorts.items()
         for warning in cohort["audit"]
     ]
+    fits = run.results
+    has_confounds = (~fits["reads_scans"] & (fits["covariates"] != "")).any()
+    if not has_confounds and any("with confounds" in warning for warning in warnings):
+        warnings.append(
+            "This run has no confounds model. Repeat it with baselines=true to add one."
+        )
     return list(dict.fromkeys(warnings))
 
 

@@ -19,6 +19,7 @@ from edgequad_lib.evaluation.statistics import (
     resample_counts,
     resampled_error,
     resampled_t,
+    t_estimate,
 )
 from edgequad_lib.reports.formats import METRICS
 
@@ -174,6 +175,14 @@ class Resamples:
     ) -> dict[str, float]:
         """Return the standard ``error`` of a within-site score, and the ``units`` behind it."""
         scores = weighted_within_site(targets, predictions, self.counts[positions], sites)
+        return self._error(positions, scores)
+
+    def estimate(self, positions: np.ndarray, scores: np.ndarray) -> Estimate:
+        """Estimate a score of the subjects at ``positions``, given on each column of counts."""
+        found = self._error(positions, scores)
+        return t_estimate(float(scores[0]), found["error"], int(found["units"]))
+
+    def _error(self, positions: np.ndarray, scores: np.ndarray) -> dict[str, float]:
         weights = np.bincount(positions)
         share = weights.sum() ** 2 / np.square(weights).sum() / len(self.ids)
         error = resampled_error(scores[:1], scores[1:], share)

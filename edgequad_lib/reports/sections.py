@@ -10,7 +10,7 @@ from edgequad_lib.analysis.explain import explanation_of
 from edgequad_lib.analysis.style import Canvas
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
-from edgequad_lib.evaluation.statistics import holm, verdict
+from edgequad_lib.evaluation.statistics import Estimate, holm, verdict
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports import figures
 from edgequad_lib.reports.aggregates import aggregate, calibration_error, count_sites, study_counts
@@ -23,7 +23,13 @@ from edgequad_lib.reports.comparisons import (
     share_table,
 )
 from edgequad_lib.reports.configurations import Study, data_line, studies
-from edgequad_lib.reports.findings import beats_chance, leading, reference_name
+from edgequad_lib.reports.findings import (
+    beats_chance,
+    contenders,
+    idle_covariates,
+    leading,
+    reference_name,
+)
 from edgequad_lib.reports.formats import (
     BLANK,
     METRICS,
@@ -34,12 +40,25 @@ from edgequad_lib.reports.formats import (
     number,
     p_value,
 )
+from edgequad_lib.reports.subgroups import (
+    Predictions,
+    held_out_table,
+    subgroup_table,
+    threshold_table,
+)
 from edgequad_lib.reports.subjects import demographics, exclusions
 from edgequad_lib.reports.summary import caption, summary_table
 
 #: The most configurations in a chart of rows, and in a figure with a panel or a colour for each.
 _MOST_ROWS, _MOST_PANELS = 24, 6
-_SHOWN_EDGES = 15
+_SHOWN_EDGES = 10
+#: A table of all pairs of models starts folded if it has more rows.
+_MOST_PAIRS = 4
+#: The sections that a page shows only when they are opened.
+_FOLDED = (
+    *("Scores by site", "Calibration", "Average ranks"),
+    "Where the variation comes from",
+)
 
 
 @dataclass(frozen=True)
@@ -47,11 +66,13 @@ class Item:
     """A table, a figure or a paragraph, and the stem of the files that it is written to.
 
     ``data`` is what goes into a table's CSV file, if that is more than the cells that are shown.
+    ``folded`` is for an item that repeats another: it stands in a page until the item is opened.
     """
 
     content: Table | Canvas | str
     name: str = ""
     data: pd.DataFrame | None = None
+    folded: str = ""
 
 
 @dataclass
@@ -60,6 +81,11 @@ class Section:
 
     title: str
     parts: dict[str, list[Item]] = field(default_factory=dict)
+
+    @property
+    def folded(self) -> bool:
+        """Whether a page shows only the heading at first."""
+        return self.title in _FOLDED
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -97,30 +123,34 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
         if made := list(items):
             section.parts[heading] = made
 
-    datasets = run.fits.groupby("dataset", sort=False)
-    for dataset, fits in datasets:
-        who = _subjects(run, fits) if is_own_folder else _subjects_by_site(run, fits)
-        add("Subjects", str(dataset) if len(datasets) > 1 else "", who)
     ranks, shares, controls = rank_table(run), share_table(run), control_table(run)
     for heading, study in by_heading.items():
         compared = partial(_compared, study, comparisons)
         for title, items in {
+            "Against each other model": compared("reference"),
             "Test scores": _scores(run, study),
-            "Predictions": _predictions(run, study) if is_own_folder else (),
+            "Each cohort held out": _held_out(run, study) if is_own_folder else (),
+            "Permutation test": _permutations(run, study),
             f"Against {reference_name(study)}": compared("baseline"),
             "Against the covariates alone": compared("covariates"),
             "Model against model": compared("models"),
             "Atlas against atlas": compared("atlases"),
-            "Permutation test": _permutations(run, study),
-            "Would more subjects help?": _learning_curve(run, study),
+            "Predictions": _predictions(run, study) if is_own_folder else (),
+            "For whom does it work?": _subgroups(run, study) if is_own_folder else (),
             "Which connections": _connections(run, study) if is_own_folder else (),
+            "Would more subjects help?": _learning_curve(run, study),
+            "Shuffled-label control": _control(study, study.own_rows(controls)),
+            "Subjects": (),
             "Scores by site": _sites(run, study),
             "Calibration": _calibration(run, study),
             "Average ranks": _ranks(study, study.own_rows(ranks)),
             "Where the variation comes from": _shares(study, study.own_rows(shares)),
-            "Shuffled-label control": _control(study, study.own_rows(controls)),
         }.items():
             add(title, heading, items)
+    datasets = run.fits.groupby("dataset", sort=False)
+    for dataset, fits in datasets:
+        who = _subjects(run, fits) if is_own_folder else _subjects_by_site(run, fits)
+        add("Subjects", str(dataset) if len(datasets) > 1 else "", who)
     add("Failed fits", "", _failures(run))
     return [section for section in found.values() if section.parts]
 
@@ -154,9 +184,11 @@ def _subjects(run: Run, fits: pd.DataFrame) -> Iterator[Item]:
         text += " p compares the classes: Kruskal-Wallis for numbers, chi-squared for counts."
     yield Item(Table(cells, text), "subjects")
     if cohort["notes"]:
-        yield Item(f"Notes from reading the data. {' '.join(cohort['notes'])}")
-    if cohort["unused"]:
-        yield Item(f"Not used: {'; '.join(cohort['unused'])}")
+        yield Item(" ".join(cohort["notes"]), folded="Notes from reading the data")
+    # What one atlas leaves unused may be another's files.
+    on_each = [one["unused"] for key, one in run.cohorts.items() if key[0] == largest["dataset"]]
+    if unused := [text for text in cohort["unused"] if all(text in one for one in on_each)]:
+        yield Item("; ".join(unused), folded="Not used")
 
 
 def _featured(study: Study, count: int) -> list[str]:
@@ -173,37 +205,76 @@ def _only(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _scores(run: Run, study: Study) -> Iterator[Item]:
-    yield Item(Table(summary_table(run, study).reset_index(), caption(run, study)), "summary")
+    best = next(iter(contenders(study)), None) if len(study.ranking) > 1 else None
+    cells, text = summary_table(run, study).reset_index(), caption(run, study)
+    yield Item(Table(cells, f"{text} The best score is first.", best), "summary")
     if study.fits[study.task.headline].notna().any():
         drawn = _only(study.fits, _featured(study, _MOST_ROWS))
-        yield Item(figures.score_chart(drawn, subjects=study.subjects), "scores")
-    if len(study.ranking) > _MOST_PANELS:
-        yield Item(
-            "Where a figure cannot hold every configuration, it has the best and the baselines."
-        )
+        figure = figures.score_chart(drawn, subjects=study.subjects)
+        yield Item(figure, "scores", folded="Each fit's score, as a figure")
+
+
+def _held_out(run: Run, study: Study) -> Iterator[Item]:
+    if study.protocol == "leave-cohort-out":
+        yield Item(held_out_table(run, study, _featured(study, _MOST_PANELS)), "held_out")
 
 
 def _predictions(run: Run, study: Study) -> Iterator[Item]:
-    fit_ids = _only(study.fits, _featured(study, _MOST_PANELS))["fit_id"]
+    names = _featured(study, _MOST_PANELS)
+    fit_ids = _only(study.fits, names)["fit_id"]
+    if len(study.ranking) > _MOST_PANELS:
+        yield Item("Here and below, only the best configurations and the baselines are shown.")
     if study.fits["target"].iloc[0]:
         yield Item(figures.predicted_against_observed(run, fit_ids, study.subjects), "predicted")
-    else:
-        yield Item(figures.roc_curves(run, fit_ids, study.subjects), "roc")
+        return
+    yield Item(threshold_table(run, study, names), "threshold")
+    best = leading(study) or names[0]
+    title = f"{data_line(study.fits)}. Test predictions of {best}{study.whose}, summed over fits."
+    yield Item(figures.confusion_by_rule(Predictions.of(run, study, best), title), "confusion")
+    yield Item(figures.roc_curves(run, fit_ids, study.subjects), "roc", folded="ROC curves")
+
+
+def _subgroups(run: Run, study: Study) -> Iterator[Item]:
+    if (best := leading(study)) and (table := subgroup_table(run, study, best)):
+        yield Item(table, "subgroups")
+
+
+def _in_order(study: Study, rows: pd.DataFrame, family: str) -> pd.DataFrame:
+    """Sort comparisons so that the best model comes first, against its closest rival."""
+    sign = 1 if study.task.higher_is_better else -1
+    rows = rows.assign(lead=sign * rows["difference"].fillna(rows["resampled_difference"]))
+    if family in ("models", "atlases"):
+        turned = rows.assign(first=rows["second"], second=rows["first"], lead=-rows["lead"])
+        for prefix in ("", "resampled_"):
+            for column, opposite in {
+                "difference": "difference",
+                "low": "high",
+                "high": "low",
+            }.items():
+                turned[prefix + column] = -rows[prefix + opposite]
+        rows = pd.concat([rows[~(rows["lead"] < 0)], turned[rows["lead"] < 0]])
+        return rows.sort_values("lead", ascending=False, kind="stable")
+    places = study.fits["name"].map(study.ranking.index.get_loc).set_axis(study.fits["fit_id"])
+    return rows.assign(place=rows["first_fit"].map(places)).sort_values(["place", "lead"])
 
 
 def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[Item]:
     rows, metric = study.own_rows(comparisons), study.metric
+    is_reference_report = (rows["family"] == "reference").any()
     wanted = {"family": family, "metric": study.task.headline, "subjects": study.subjects}
     rows = rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-    if family == "models" and study.fits.groupby("atlas")["name"].nunique().max() > MOST_RIVALS + 1:
+    n_rivals = study.fits.groupby("atlas")["name"].nunique().max()
+    if family == "models" and rows.empty and n_rivals > MOST_RIVALS and not is_reference_report:
         yield Item(
             f"More than {MOST_RIVALS} configurations on one atlas are not compared in pairs."
         )
     if rows.empty:
         return
+    rows = _in_order(study, rows, family)
     within, unit = "method" if family == "atlases" else "atlas", rows["unit"].iloc[0]
+    unit = "cohort" if study.protocol == "leave-cohort-out" else unit
     found = [Finding.of(row) for row in rows.to_dict("records")]
-    names = ["within", "first", "second"] if rows["within"].nunique() > 1 else ["first", "second"]
+    names = ["first", "second", "within"] if rows["within"].nunique() > 1 else ["first", "second"]
     cells = rows[names].rename(columns={"within": within})
     points = ", in points" if metric.scale == 100 else ", where lower is better"
     text = (
@@ -212,34 +283,50 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
     )
     if family == "atlases" and "method" not in cells:
         text += f" The method is {rows['within'].iloc[0]}."
-    if resampled := rows["resampled_p"].notna().any():
-        cells["over subjects"] = [metric.gap(one.over_subjects) for one in found]
-        cells["Holm p, subjects"] = rows["resampled_p_holm"].map(p_value)
+    # A row shows the test that gives its finding. comparisons.csv has both.
+    if any(one.by_subjects for one in found):
+        gaps = [metric.gap(one.estimate) if one.by_subjects else BLANK for one in found]
+        cells["over subjects"] = gaps
         text += " The interval over subjects is for other subjects from the same sites."
-    cells[f"over {unit}s"] = [metric.gap(one.over_splits) for one in found]
-    cells[f"Holm p, {unit}s"] = rows["p_holm"].map(p_value)
-    cells[f"{unit}s"] = rows["units"]
+    if not all(one.by_subjects for one in found):
+        gaps = [BLANK if one.by_subjects else metric.gap(one.estimate) for one in found]
+        cells[f"over {unit}s"], cells[f"{unit}s"] = gaps, rows["units"].to_numpy()
+        if unit != "split":
+            text += (
+                f" That over {unit}s is for others like them, of {SMALLEST_SITE} subjects or more."
+            )
+    cells["Holm p"] = [p_value(one.estimate.p) for one in found]
     cells["finding"] = [verdict(one.estimate.mean, one.estimate.p) for one in found]
-    if unit == "site":
-        text += (
-            f" That over sites is for other sites like these, of at least {SMALLEST_SITE} subjects."
-        )
-    if resampled:
-        test = "subjects" if any(one.by_subjects for one in found) else "sites"
-        text += f" The finding follows the test over {test}."
+    scope = "in this table" if within not in cells else f"within one {within}"
     text += (
-        f" The p-values are adjusted for the comparisons within one {within}; the intervals are "
-        "not. No detectable difference is inconclusive: the interval says what remains possible."
+        f" The p-values are adjusted for the comparisons {scope}; the intervals are not. No "
+        "detectable difference is inconclusive: the interval says what remains possible."
     )
     if family == "covariates":
-        text += " A row with with_covariates=true shows what the scans add to the covariates."
-    yield Item(Table(cells, text), f"compared_{family}")
-    if family == "baseline" and len(rows) <= _MOST_ROWS:
-        labels = rows["first"] if within not in cells else rows["first"] + ", " + rows["within"]
-        drawn = {label: one.estimate for label, one in zip(labels, found, strict=True)}
-        label = f"Test {metric.name} minus that of tangent {study.task.reference}{points}"
-        title = f"{data_line(study.fits)}. Paired differences{study.whose} with 95% intervals."
-        yield Item(figures.interval_chart(drawn, metric, label, title), "differences")
+        if study.fits["with_covariates"].any():
+            text += " A row with with_covariates=true shows what the scans add to the covariates."
+        text += f" {idle_covariates(study)}".rstrip()
+    is_long = family in ("models", "atlases") and len(cells) > _MOST_PAIRS
+    folded = f"All {len(cells)} pairs" if is_long else ""
+    yield Item(Table(cells, text), f"compared_{family}", folded=folded)
+    if family in ("baseline", "reference") and len(rows) <= _MOST_ROWS:
+        figure = _differences(study, rows, [one.estimate for one in found])
+        yield Item(figure, "differences", folded="The same as a figure")
+
+
+def _differences(study: Study, rows: pd.DataFrame, estimates: list[Estimate]) -> Canvas:
+    """Draw a family of comparisons, and label each by what differs between them."""
+    metric, first = study.metric, rows["first"].iloc[0]
+    labels, what = rows["first"], f"minus that of tangent {study.task.reference}"
+    if rows["within"].nunique() > 1:
+        labels = labels + ", " + rows["within"]
+    if rows["family"].iloc[0] == "reference":
+        labels, what = rows["second"], f"of {first} minus that of each model"
+        if rows["first"].nunique() > 1:
+            labels, what = rows["first"] + " against " + rows["second"], "difference"
+    label = f"Test {metric.name} {what}{', in points' if metric.scale == 100 else ''}"
+    title = f"{data_line(study.fits)}. Paired differences{study.whose} with 95% intervals."
+    return figures.interval_chart(dict(zip(labels, estimates, strict=True)), metric, label, title)
 
 
 def _permutations(run: Run, study: Study) -> Iterator[Item]:
@@ -290,7 +377,7 @@ def _learning_curve(run: Run, study: Study) -> Iterator[Item]:
             f"{study.basis} Test scores after training on part of the training subjects: mean ± "
             "standard deviation over splits. A curve that still rises says that more would help."
         )
-        yield Item(Table(cells, text), "learning_curve")
+        yield Item(Table(cells, text), "learning_curve", folded="The same as a table")
 
 
 def _connections(run: Run, study: Study) -> Iterator[Item]:
@@ -311,6 +398,8 @@ def _connections(run: Run, study: Study) -> Iterator[Item]:
         "same sign": edges["same_sign"].map("{:.0%}".format),
         "in the top 1%": edges["in_top"].map("{:.0%}".format),
     })  # fmt: skip
+    if "selected" in edges:
+        cells["selected"] = edges["selected"].map("{:.0%}".format)
     if len(explanation.patterns) > 1:
         cells = cells.join(edges[["atlas", "towards"]])
     text = (
@@ -323,7 +412,8 @@ def _connections(run: Run, study: Study) -> Iterator[Item]:
     yield Item(Table(cells, text), "edges", explanation.edges.round(7))
     for name, figure in explanation.figures().items():
         if not name.startswith("edges"):  # the table says as much
-            yield Item(figure, name.split("-")[0])
+            kind = name.split("-")[0]
+            yield Item(figure, kind, folded="All edges, by network" if kind == "networks" else "")
 
 
 def _sites(run: Run, study: Study) -> Iterator[Item]:
@@ -385,7 +475,7 @@ def _ranks(study: Study, ranks: pd.DataFrame) -> Iterator[Item]:
 
 
 def _shares(study: Study, shares: pd.DataFrame) -> Iterator[Item]:
-    if len(shares):
+    if (~shares["factor"].isin(["split", "interactions"])).sum() > 1:  # settings were crossed
         levels = shares["levels"].map(lambda count: number(count, 1, 0))
         cells = shares[["factor"]].assign(
             levels=levels, **{"share (%)": shares["share"].map(number)}

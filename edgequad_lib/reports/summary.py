@@ -119,7 +119,7 @@ def summary_table(run: Run, study: Study | None = None) -> pd.DataFrame:
 
     The index holds the settings that vary. Where there are folds, scores are given over folds and
     pooled; under ``site-holdout`` a configuration has a row for each kind of test subject. With
-    ``study``, only its fits are shown.
+    ``study``, only its fits are shown, under their names and the best first.
     """
     fits = fit_scores(run) if study is None else study.own_rows(fit_scores(run))
     numbers = summary_numbers(run).merge(fits[_KEY].drop_duplicates())
@@ -128,11 +128,15 @@ def summary_table(run: Run, study: Study | None = None) -> pd.DataFrame:
     # A model that reads no scans is shown once, without an atlas.
     originals = fits.set_index("fit_id")[_KEY]
     fits = distinct(fits)
-    shown, rows = varying(fits), []
+    shown, rows = varying(fits) if study is None else ["model"], []
     for dataset, of_dataset in fits.groupby("dataset", sort=False):
         firsts = of_dataset.sort_values("baseline", kind="stable").drop_duplicates(_KEY)
+        if study is not None:
+            ranked = named(of_dataset).drop_duplicates(_KEY)
+            firsts = pd.DataFrame({"name": study.ranking.index}).merge(ranked)
         for fit in firsts.to_dict("records"):
-            settings = {name: fit[name] for name in shown} | {"model": model_name(fit, shown)}
+            settings = {name: fit[name] for name in shown}
+            settings["model"] = model_name(fit, shown) if study is None else fit["name"]
             key = tuple(originals.loc[fit["fit_id"]])
             for subjects, label in _SUBJECTS.items():
                 if (*key, subjects) in by_key:
@@ -225,7 +229,10 @@ def caption(run: Run, study: Study | None = None) -> str:
         )
     sentences += _column_notes(run, fits)
     if positive := sorted(set(fits["positive"]) - {""}):
-        sentences.append(f"Sensitivity refers to {listed(positive, 'or')}.")
+        sentences.append(
+            f"Sensitivity refers to {listed(positive, 'or')}, at a threshold of 0.5; the report of "
+            "a run's own folder also has it at a threshold from training."
+        )
     if (fits["n_classes"] > 2).any():
         sentences.append("With more than two classes, scores are means over classes.")
     if is_withheld(fits).any():

@@ -26,7 +26,7 @@ def test_real_regions_take_the_atlass_rows_by_name_or_else_by_position(tmp_path,
     found = regions(planted_cohort(30, names=names, atlas="harvard48"), tmp_path)
     expected = ATLAS if names == numbered(48) else ATLAS.iloc[::-1]
     assert list(found["network"].items()) == list(expected["network"].items())
-    assert (found["x"] < 0).all() and np.abs(found["y"] - expected["y"]).max() < 10
+    assert_allclose(found[["x", "y", "z"]], expected[["x", "y", "z"]])
 
 
 def test_simulated_regions_never_take_real_names(tmp_path):

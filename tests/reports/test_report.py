@@ -54,7 +54,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     assert latex_text(ODD) in (path.parent / "sites.tex").read_text("utf-8")
     document = (path.parent / "report.tex").read_text("utf-8")
     assert latex_text(ODD) in document and ODD not in document
-    drawn = re.findall(r"includegraphics\[.*\]{(.*)}", document)
+    drawn = re.findall(r"includegraphics\[.*\]{(.*?)}", document)
     assert sorted(drawn) == sorted(one.name for one in path.parent.glob("*.pdf"))
     assert str(path.parent.parent) not in path.read_text("utf-8")
     if shutil.which("pdflatex"):
