@@ -34,6 +34,7 @@ from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.connectomes.atlases import clustering_of
 from edgequad_lib.connectomes.scans import Layout
 from edgequad_lib.errors import InputError
+from edgequad_lib.experiments.choices import with_commonest_input
 from edgequad_lib.experiments.runs import Run, chosen_fits
 from edgequad_lib.files import write_files, written_in
 from edgequad_lib.spreadsheets import to_csv
@@ -41,6 +42,8 @@ from edgequad_lib.training.patterns import PATTERN_FILE, edge_pattern, stored_pa
 
 #: The share of all edges that count as a fit's strongest, and the fewest that do.
 TOP_SHARE, FEWEST_TOP = 0.01, 5
+#: Fits of this format stored a pattern over all their training subjects.
+_FORMAT_ACROSS_SITES = 2
 _IN_BARS, _ON_BRAIN = 15, 30
 _NOT_ALWAYS_WRITTEN = ("edges", "networks", "brain", "selected")
 _POSITIVE, _NEGATIVE = "#B2182B", "#2166AC"
@@ -129,11 +132,14 @@ class Explanation:
         The data, the model and the number of fits.
     n_not_learned : int
         How many more fits there are, which are left out because they did not learn.
+    within_sites : bool, optional
+        If there are several sites: whether subjects were compared only with those of their own.
     """
 
     patterns: list[Pattern]
     description: str
     n_not_learned: int = 0
+    within_sites: bool | None = None
 
     def __repr__(self) -> str:
         return f"Explanation({self.description})"
@@ -176,6 +182,13 @@ class Explanation:
             "deviation of the model's output over its training subjects (Haufe et al., 2014), in "
             "the unit of the connectivity that the model read."
         )
+        if self.within_sites:
+            text += " It is taken within sites, so differences between scanners do not enter it."
+        elif self.within_sites is not None:
+            text += (
+                " Version 0.2.0 stored it over all sites together, so it may show how they differ. "
+                "For a pattern within sites, train again into a new folder."
+            )
         if np.isfinite(agreement := np.mean([one.agreement() for one in self.patterns])):
             text += (
                 f" Two fits' patterns correlate at {agreement:.2f} on average. The fits share "
@@ -263,6 +276,7 @@ def explanation_of(
 
     ``fetch`` allows nilearn to download a Schaefer atlas, for the places of its regions.
     """
+    n_fits, fits = len(fits), with_commonest_input(fits)
     first, learned = fits.iloc[0], fits[fits["not_learned"] == ""]
     _check_explainable(fits, learned)
     each = {fit_id: _patterns_of(run, fit_id, cohort) for fit_id in learned["fit_id"]}
@@ -289,7 +303,17 @@ def explanation_of(
         f"{first['model']} on {first['connectivity']} connectivity, {first['atlas']}, "
         f"{len(found)} {'fit' if len(found) == 1 else 'fits'}"
     )
-    return Explanation(patterns, description, len(fits) - len(found))
+    if len(fits) < n_fits:
+        description += f" of {n_fits}, as the others chose another input"
+    within_sites = _is_within_sites(run, list(each))
+    return Explanation(patterns, description, len(fits) - len(found), within_sites)
+
+
+def _is_within_sites(run: Run, fit_ids: list[str]) -> bool | None:
+    """Tell whether the patterns compare subjects within sites; None if there is one site."""
+    if run.subjects(fit_ids[0])["site"].nunique() < 2:
+        return None
+    return all(run.record(fit_id)["format"] != _FORMAT_ACROSS_SITES for fit_id in fit_ids)
 
 
 def _selected(
@@ -358,7 +382,9 @@ def _patterns_of(
     predictor = run.predictor(fit_id)
     inputs = predictor.inputs(subjects_of(run, fit_id, cohort, "train"))
     patterns = [
-        edge_pattern(seen.matrices, predictor.checkpoint(view=view).predict(seen))
+        edge_pattern(
+            seen.matrices, predictor.checkpoint(view=view).predict(seen), seen.subjects["site"]
+        )
         for view, seen in enumerate(inputs)
     ]
     return predictor.layouts, patterns

@@ -43,6 +43,13 @@ class Canvas(Figure):
         """The title, on one line."""
         return " ".join(self.get_suptitle().split())
 
+    def set_caption(self, caption: str) -> None:
+        """Set the title, and make room for its lines."""
+        title = textwrap.fill(caption, 90, break_on_hyphens=False)
+        more_lines = title.count("\n") - self.get_suptitle().count("\n")
+        self.set_figheight(self.get_figheight() + 0.16 * more_lines)
+        self.suptitle(title, fontsize=9.5, parse_math=False)
+
     def file(self, kind: str) -> bytes:
         """Return a ``png``, ``svg`` or ``pdf`` file for a paper, the same bytes every time.
 
@@ -93,14 +100,13 @@ def panels(
     with mpl.rc_context():
         use_style()
         mpl.rcParams["text.parse_math"] = False
-        title = textwrap.fill(title, 90, break_on_hyphens=False)
         columns = 2 if count == columns + 1 == 4 else min(columns, count)  # no panel stands alone
         rows = math.ceil(count / columns)
-        figure = Canvas(figsize=(7, rows * height + 0.3 + 0.16 * title.count("\n")))
+        figure = Canvas(figsize=(7, rows * height + 0.3))
         axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
         for unused in axes[count:]:
             unused.remove()
-        figure.suptitle(title, fontsize="medium")
+        figure.set_caption(title)
         yield figure, axes[:count]
 
 

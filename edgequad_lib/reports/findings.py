@@ -12,6 +12,7 @@ from edgequad_lib.reports.aggregates import count_sites, sizes_by, study_counts
 from edgequad_lib.reports.comparisons import Finding
 from edgequad_lib.reports.configurations import UNDER_TEST, Study, is_pooled, is_withheld
 from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
+from edgequad_lib.reports.specification import choice_sentences
 from edgequad_lib.reports.subgroups import Predictions
 from edgequad_lib.reports.summary import own_scores, within_site_scores
 
@@ -66,7 +67,7 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
     ]
     paragraphs = [
         _question(run, study),
-        " ".join(_best(run, study, name)),
+        " ".join([*_best(run, study, name), *choice_sentences(study.fits)]),
         " ".join(dict.fromkeys(comparisons_made)),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -213,7 +214,8 @@ def _best(run: Run, study: Study, name: str) -> Iterator[str]:
     if (n_rivals := count_rivals(study, name)) > 1:
         yield (
             f"The best of {n_rivals} is chosen on the test subjects, so its score is optimistic; "
-            "any interval or p-value here allows for that choice, by Bonferroni's method."
+            "any interval or p-value here allows for that choice, by Bonferroni's method. For a "
+            "score without that bias, let tune make the choice within each split."
         )
     if within and not _site_predicts(study, within) and not np.isnan(within["within"]):
         metric = METRICS[within["metric"]]

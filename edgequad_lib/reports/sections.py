@@ -40,6 +40,7 @@ from edgequad_lib.reports.formats import (
     number,
     p_value,
 )
+from edgequad_lib.reports.specification import specification_curve
 from edgequad_lib.reports.subgroups import (
     Predictions,
     held_out_table,
@@ -212,6 +213,10 @@ def _scores(run: Run, study: Study) -> Iterator[Item]:
         drawn = _only(study.fits, _featured(study, _MOST_ROWS))
         figure = figures.score_chart(drawn, subjects=study.subjects)
         yield Item(figure, "scores", folded="Each fit's score, as a figure")
+    if found := specification_curve(run, study):
+        figure, text = found
+        figure.set_caption(text)
+        yield Item(figure, "specification")
 
 
 def _held_out(run: Run, study: Study) -> Iterator[Item]:
