@@ -68,7 +68,7 @@ def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:
         choices = pd.DataFrame([_as_text(each[0][number]["choice"]) for number in scores.index])
         where = "Validation" if own["n_validation"].any() else "Inner-fold"
         label = f"{where} {metric.label}"
-        caption = f"{legend} These scores are means over the fits, and involve no fit's test part."
+        caption = f"{legend} Scores are means over fits, each without its own test subjects."
     else:
         return None
     lines = {} if metric.chance is None else {"chance": (metric.chance, ":")}
