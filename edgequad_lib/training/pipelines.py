@@ -5,11 +5,10 @@ that holds several, and ``training/search.py`` chooses among them.
 """
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from edgequad_lib.cohorts.cohort import Cohort
-from edgequad_lib.connectomes.atlases import canonical
+from edgequad_lib.connectomes.atlases import atlas_size, canonical
 from edgequad_lib.errors import InputError, some
 from edgequad_lib.options import convert
 from edgequad_lib.training.configuration import (
@@ -80,17 +79,11 @@ class Search(Configuration):
         return cls.model_construct(**fields)
 
     def on(self, cohort: Cohort) -> Self:
-        """Name the searched atlases as the cohort does, after checking that it has just those."""
+        """Name the searched atlases as the cohort does, so that no label holds a file's path."""
         if "atlas" not in self.tune:
             return self
-        asked, present = self.tune["atlas"], tuple(view.atlas for view in cohort.views)
-        names = {canonical(one.strip()) for one in asked if not Path(one).is_file()}
-        if len(asked) != len(present) or not names <= set(present):
-            raise InputError(
-                f"tune searches the atlases {some(asked)}, but {cohort.name} was loaded on "
-                f"{cohort.atlas}. Pass atlas={'+'.join(asked)!r} to load_cohort."
-            )
-        return self.model_copy(update={"tune": {**self.tune, "atlas": present}})
+        names = tuple(view.atlas for view in cohort.views)
+        return self.model_copy(update={"tune": {**self.tune, "atlas": names}})
 
     @property
     def candidates(self) -> tuple[dict[str, Any], ...]:
@@ -144,9 +137,22 @@ def check_not_set(name: str, given: Sequence[Any], values: Sequence[Any]) -> Non
 def with_searched_atlases(data: Mapping[str, Any], tune: object) -> dict[str, Any]:
     """Return the settings of ``load_cohort`` that load every atlas which ``tune`` searches."""
     atlases = [str(one) for one in searched(tune).get("atlas", ())]
-    if not atlases or isinstance(data.get("dataset"), Cohort):
+    if not atlases:
+        return dict(data)
+    if isinstance(cohort := data.get("dataset"), Cohort):
+        _check_loaded(cohort, atlases)
         return dict(data)
     if joined := [one for one in atlases if "+" in one]:
         raise InputError(f"tune chooses one atlas, and {joined[0]} is several. List each alone.")
     check_not_set("atlas", str(data.get("atlas", "")).split("+"), atlases)
     return {**data, "atlas": "+".join(atlases)}
+
+
+def _check_loaded(cohort: Cohort, atlases: Sequence[str]) -> None:
+    """Refuse a cohort that is not on just these atlases. Label images can only be counted."""
+    named = {canonical(one) for one in atlases if atlas_size(one)}
+    if len(atlases) != len(cohort.views) or not named <= {view.atlas for view in cohort.views}:
+        raise InputError(
+            f"tune searches the atlases {some(atlases)}, but {cohort.name} was loaded on "
+            f"{cohort.atlas}. Pass atlas={'+'.join(atlases)!r} to load_cohort."
+        )
