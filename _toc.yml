@@ -97,6 +97,7 @@ parts:
       - file: book/guide/clusters
       - file: book/guide/outputs
       - file: book/guide/statistics
+      - file: book/guide/your-model
       - file: book/guide/explain
       - file: book/guide/limits
       - file: book/guide/differences

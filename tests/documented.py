@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.io import savemat
 
+from edgequad_lib import benchmark
 from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.experiments.runs import Run
+from edgequad_lib.reports.publishing import publish_tables
 from tests.cohorts.readers.writers import made, write_tree
 
 N_SUBJECTS = 50
@@ -31,9 +34,26 @@ def write_all(root):
     _my_study(root)
     _stacks(root)
     _public_cohorts(root)
+    _published_results(root)
     tree, atlas = write_tree(root, Simulation(20, n_sites=1, n_volumes=200), "custom12")
     tree.rename(made(root / "bids/derivatives/fmriprep"))
     shutil.move(atlas, root / "my-atlas.nii.gz")
+
+
+def _published_results(root):
+    cohort, out = abide("aal116", None), root / "results/fitted"
+    settings = {
+        "dataset": cohort,
+        "model": "svm",
+        "seeds": "1,2,3",
+        "workers": 1,
+        "progress": False,
+    }
+    fit_ids = benchmark(**settings, baselines=False, out=root / "results/drawn")["fit_id"].unique()
+    splits = pd.concat(map(Run(root / "results/drawn").split, fit_ids))
+    splits.to_csv(root / "results/abide_splits.csv", index=False)
+    benchmark(**settings, splits=root / "results/abide_splits.csv", out=out)
+    publish_tables(Run(out), root / "results/abide-atlases", public_labels=True)
 
 
 def _my_study(root):

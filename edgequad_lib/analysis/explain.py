@@ -305,11 +305,11 @@ def explanation_of(
     )
     if len(fits) < n_fits:
         description += f" of {n_fits}, as the others chose another input"
-    within_sites = _is_within_sites(run, list(each))
+    within_sites = are_within_sites(run, list(each))
     return Explanation(patterns, description, len(fits) - len(found), within_sites)
 
 
-def _is_within_sites(run: Run, fit_ids: list[str]) -> bool | None:
+def are_within_sites(run: Run, fit_ids: list[str]) -> bool | None:
     """Tell whether the patterns compare subjects within sites; None if there is one site."""
     if run.subjects(fit_ids[0])["site"].nunique() < 2:
         return None

@@ -200,6 +200,11 @@ class Study:
         """The words that follow a score's name if it is not that of all the test subjects."""
         return " on the unseen sites (OOD)" if self.subjects == "ood" else ""
 
+    @property
+    def holds_out_cohorts(self) -> bool:
+        """Whether each fit was tested on a whole cohort that it had not seen."""
+        return self.protocol == "leave-cohort-out"
+
     def own_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Keep this study's rows of a table that has ``dataset`` and ``protocol``."""
         return table[(table["dataset"] == self.dataset) & (table["protocol"] == self.protocol)]

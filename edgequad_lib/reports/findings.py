@@ -1,6 +1,6 @@
 """The opening of a report: what was predicted, in whom, which model did best, and how surely."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,8 @@ from edgequad_lib.reports.aggregates import count_sites, sizes_by, study_counts
 from edgequad_lib.reports.comparisons import Finding
 from edgequad_lib.reports.configurations import UNDER_TEST, Study, is_pooled, is_withheld
 from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
-from edgequad_lib.reports.specification import choice_sentences
 from edgequad_lib.reports.subgroups import Predictions
-from edgequad_lib.reports.summary import own_scores, within_site_scores
+from edgequad_lib.reports.summary import choice_sentences, own_scores, within_site_scores
 
 #: If the site alone scores this much, the findings begin with the score within sites.
 _SITE_PREDICTS = {"auc": 0.55, "r": 0.2}
@@ -71,6 +70,19 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
         " ".join(dict.fromkeys(comparisons_made)),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def main_study(study: Study, others: Iterable[Study]) -> Study:
+    """Return the study whose findings cover this one: itself, unless it holds out cohorts.
+
+    Held-out cohorts then follow the headline of the same model under another protocol.
+    """
+    if not study.holds_out_cohorts:
+        return study
+    alike = (
+        one for one in others if one.dataset == study.dataset and one.protocol != study.protocol
+    )
+    return next((one for one in alike if leading(one) in study.ranking.index), study)
 
 
 def held_out_cohorts(run: Run, study: Study, name: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from edgequad_lib.analysis.explain import are_within_sites
 from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.errors import some
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
@@ -16,6 +17,7 @@ from edgequad_lib.experiments.runs import COHORT, Run
 from edgequad_lib.options import parse_options
 from edgequad_lib.reports.aggregates import aggregate, count_sites, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
+    UNDER_TEST,
     Study,
     atlas_names,
     is_pooled,
@@ -26,8 +28,8 @@ from edgequad_lib.reports.configurations import (
 from edgequad_lib.reports.findings import count_rivals, leading
 from edgequad_lib.reports.formats import METRICS, counted, listed, span
 from edgequad_lib.reports.rendering import render_prose
-from edgequad_lib.reports.specification import choice_sentences
 from edgequad_lib.reports.subjects import exclusions
+from edgequad_lib.reports.summary import choice_sentences
 
 _MOST_VALUES, _MOST_NAMES = 6, 2
 
@@ -39,7 +41,7 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
     nothing of comparisons between models. With ``explained=True`` it says how the connections
     that go with a model's predictions were found.
     """
-    fits, curve = run.fits, run.learning_curve
+    fits, results, curve = run.fits, run.results, run.learning_curve
     configurations = sorted(fitted_configurations(run), key=lambda one: one.baseline)
     of_scans = [one for one in configurations if one.reads_scans]
     resamples = aggregate(run, "resamples")["resampled"]
@@ -68,6 +70,9 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
         permutations=list(run.permutations["permutations"]),
         train_sizes=sorted(curve.loc[~curve["fit_id"].isin(fits["fit_id"]), "train_size"]),
         explained=explained,
+        explained_within_sites=explained and are_within_sites(run, list(fits["fit_id"])),
+        has_predictions=run.has_fits,
+        under_test=list(results["model"][results[UNDER_TEST]]) if UNDER_TEST in results else [],
         releases=fits["version"],
         versions=configurations[-1].versions,
     )

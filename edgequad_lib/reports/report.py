@@ -15,7 +15,7 @@ from edgequad_lib.files import WRITTEN, write_files, written_in
 from edgequad_lib.migrations import UNLISTED_REPORT_FILES
 from edgequad_lib.reports.comparisons import compare
 from edgequad_lib.reports.configurations import Study, data_line
-from edgequad_lib.reports.findings import findings, held_out_cohorts, leading
+from edgequad_lib.reports.findings import findings, held_out_cohorts, leading, main_study
 from edgequad_lib.reports.formats import Table, latex_text, markdown_text
 from edgequad_lib.reports.methods_text import methods_paragraph
 from edgequad_lib.reports.reference import around
@@ -130,19 +130,15 @@ def write_report(run: Run | str | os.PathLike[str], reference: str | None = None
 def _findings(
     run: Run, studies: dict[str, Study], comparisons: pd.DataFrame
 ) -> dict[str, list[str]]:
-    """Return each study's findings. Held-out cohorts join those of their dataset's first study."""
-    by_cohort = {h: one for h, one in studies.items() if one.protocol == "leave-cohort-out"}
-    if not run.has_fits:
-        by_cohort = {}
-    found = {h: findings(run, one, comparisons) for h, one in studies.items() if h not in by_cohort}
-    for heading, study in by_cohort.items():
-        hosts = (h for h in found if studies[h].dataset == study.dataset)
-        host = next((h for h in hosts if leading(studies[h]) in study.ranking.index), heading)
-        if host == heading:
-            found[heading] = findings(run, study, comparisons)
-        if (name := leading(studies[host])) is not None:
-            found[host].append(held_out_cohorts(run, study, name))
-    return found
+    """Return each study's findings. Held-out cohorts join those of their main study."""
+    if not run.has_fits:  # which the scores of each cohort need
+        return {heading: findings(run, one, comparisons) for heading, one in studies.items()}
+    mains = {study: main_study(study, studies.values()) for study in studies.values()}
+    found = {main: findings(run, main, comparisons) for main in dict.fromkeys(mains.values())}
+    for study, main in mains.items():
+        if study.holds_out_cohorts and (name := leading(main)) is not None:
+            found[main].append(held_out_cohorts(run, study, name))
+    return {heading: found[study] for heading, study in studies.items() if study in found}
 
 
 def _audit(run: Run) -> list[str]:

@@ -1,6 +1,6 @@
 """The sections of a report: their tables, figures and captions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,6 +28,7 @@ from edgequad_lib.reports.findings import (
     contenders,
     idle_covariates,
     leading,
+    main_study,
     reference_name,
 )
 from edgequad_lib.reports.formats import (
@@ -125,12 +126,18 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
             section.parts[heading] = made
 
     ranks, shares, controls = rank_table(run), share_table(run), control_table(run)
-    for heading, study in by_heading.items():
+    # Held-out cohorts come last, since they mostly stand under another study's heading.
+    for heading, study in sorted(by_heading.items(), key=lambda one: one[1].holds_out_cohorts):
+        if is_own_folder and main_study(study, by_heading.values()) is not study:
+            add("Permutation test", heading, _permutations(run, study))
+            continue
         compared = partial(_compared, study, comparisons)
         for title, items in {
             "Against each other model": compared("reference"),
             "Test scores": _scores(run, study),
-            "Each cohort held out": _held_out(run, study) if is_own_folder else (),
+            "Each cohort held out": _held_out(run, study, by_heading.values())
+            if is_own_folder
+            else (),
             "Permutation test": _permutations(run, study),
             f"Against {reference_name(study)}": compared("baseline"),
             "Against the covariates alone": compared("covariates"),
@@ -219,9 +226,10 @@ def _scores(run: Run, study: Study) -> Iterator[Item]:
         yield Item(figure, "specification")
 
 
-def _held_out(run: Run, study: Study) -> Iterator[Item]:
-    if study.protocol == "leave-cohort-out":
-        yield Item(held_out_table(run, study, _featured(study, _MOST_PANELS)), "held_out")
+def _held_out(run: Run, main: Study, everyone: Collection[Study]) -> Iterator[Item]:
+    for study in everyone:
+        if study.holds_out_cohorts and main_study(study, everyone) is main:
+            yield Item(held_out_table(run, study, _featured(study, _MOST_PANELS)), "held_out")
 
 
 def _predictions(run: Run, study: Study) -> Iterator[Item]:
@@ -277,7 +285,7 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
         return
     rows = _in_order(study, rows, family)
     within, unit = "method" if family == "atlases" else "atlas", rows["unit"].iloc[0]
-    unit = "cohort" if study.protocol == "leave-cohort-out" else unit
+    unit = "cohort" if study.holds_out_cohorts else unit
     found = [Finding.of(row) for row in rows.to_dict("records")]
     names = ["first", "second", "within"] if rows["within"].nunique() > 1 else ["first", "second"]
     cells = rows[names].rename(columns={"within": within})

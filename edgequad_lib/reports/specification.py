@@ -1,4 +1,4 @@
-"""How much the pipeline matters: the specification curve, and what a search chose."""
+"""How much the pipeline matters: the specification curve."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,38 +7,17 @@ import numpy as np
 import pandas as pd
 
 from edgequad_lib.analysis.style import Canvas, panels, wrapped
-from edgequad_lib.experiments.choices import choice_counts, searched_in
-from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.experiments.results import with_roles
+from edgequad_lib.experiments.choices import searched_in
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.options import format_options, parse_options
-from edgequad_lib.reports.configurations import Study, named
-from edgequad_lib.reports.formats import Metric, counted, listed
+from edgequad_lib.reports.configurations import Study
+from edgequad_lib.reports.formats import Metric
 
 #: Fewer pipelines make no curve.
 _FEWEST = 3
 #: A setting with more values than this is not drawn beneath the curve.
 _MOST_VALUES = 20
 _SETTINGS = ("atlas", "parcels", "connectivity", "model", "objective", "recipe")
-
-
-def choice_sentences(fits: pd.DataFrame) -> list[str]:
-    """Say how often each search among some fits chose each atlas, connectivity and model."""
-    counts, sentences = choice_counts(fits), []
-    if counts.empty:
-        return []
-    names = named(with_roles(fits).merge(counts[list(CONFIGURATION)].drop_duplicates()))
-    counts = counts.merge(names[[*CONFIGURATION, "name"]].drop_duplicates())
-    for name, rows in counts.groupby("name", sort=False):
-        phrases = []
-        for setting, own in rows.groupby("setting", sort=False):
-            own = own.sort_values("times_chosen", ascending=False, kind="stable")
-            times = own["value"] + " in " + own["times_chosen"].astype(str).replace("0", "none")
-            phrases.append(f"the {setting} {listed(times)}")
-        whose = f" of {name}" if counts["name"].nunique() > 1 else ""
-        n_fits = counted(rows["fits"].iloc[0], "fit")
-        sentences.append(f"Of {n_fits}{whose}, the search chose {'; '.join(phrases)}.")
-    return sentences
 
 
 def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from edgequad_lib.evaluation.statistics import ALPHA, Estimate, t_estimate
 from edgequad_lib.evaluation.task import NOT_LEARNED
+from edgequad_lib.experiments.choices import choice_counts
 from edgequad_lib.experiments.jobs import CONFIGURATION
+from edgequad_lib.experiments.results import with_roles
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.aggregates import aggregate, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
@@ -244,7 +246,26 @@ def caption(run: Run, study: Study | None = None) -> str:
         )
     if len(classified):
         sentences.append("Chance always names the largest class.")
-    return " ".join(sentences if study else sentences + cautions(run))
+    return " ".join(sentences if study else [*sentences, *choice_sentences(fits), *cautions(run)])
+
+
+def choice_sentences(fits: pd.DataFrame) -> list[str]:
+    """Say how often each search among some fits chose each atlas, connectivity and model."""
+    counts, sentences = choice_counts(fits), []
+    if counts.empty:
+        return []
+    names = named(with_roles(fits).merge(counts[list(CONFIGURATION)].drop_duplicates()))
+    counts = counts.merge(names[[*CONFIGURATION, "name"]].drop_duplicates())
+    for name, rows in counts.groupby("name", sort=False):
+        phrases = []
+        for setting, own in rows.groupby("setting", sort=False):
+            own = own.sort_values("times_chosen", ascending=False, kind="stable")
+            times = own["value"] + " in " + own["times_chosen"].astype(str).replace("0", "none")
+            phrases.append(f"the {setting} {listed(times)}")
+        whose = f" of {name}" if counts["name"].nunique() > 1 else ""
+        n_fits = counted(rows["fits"].iloc[0], "fit")
+        sentences.append(f"Of {n_fits}{whose}, the search chose {'; '.join(phrases)}.")
+    return sentences
 
 
 def _column_notes(run: Run, fits: pd.DataFrame) -> list[str]:

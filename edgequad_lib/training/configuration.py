@@ -299,6 +299,16 @@ def check_option_names(models: Sequence[Factory], options: object, tune: object 
     known = dict.fromkeys(name for model in models for name in option_names(model))
     searched = {} if tune in (None, "none", "paper") else typed_axes(tune)
     what = f"option of {some(model.name for model in models)}"
+    # A model that passed over it would be compared with others at another threshold.
+    unweighted = [model.name for model in models if "class_weight" not in option_names(model)]
+    weighting = parse_options(options).get("class_weight")
+    if unweighted and (weighting == "balanced" or "class_weight" in searched):
+        raise InputError(
+            f"{some(unweighted)} cannot weight the classes. class_weight is for logistic, svm, "
+            "ridge, confounds and scikit-learn estimators that have it; in a config, give those "
+            "their own entry under grids. For any model, the report gives sensitivity and "
+            "specificity at a threshold that allows for unequal classes."
+        )
     for name in parse_options(options):
         choose(what, name, known)
     for name in searched:

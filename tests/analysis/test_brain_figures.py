@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -68,3 +70,18 @@ def test_connections_are_drawn_between_their_regions_places(ax):
     assert sorted(line.get_xydata().tolist()) == [[-30, 10], [40, 5]]
     with pytest.raises(InputError, match="places of the regions a, c"):
         plot_connections(connections, REGIONS.assign(x=np.nan), ax)
+
+
+@pytest.mark.parametrize(("atlas", "sides"), [("harvard48", set()), ("aal116", {"L", "R"})])
+def test_regions_of_both_hemispheres_are_given_no_side(atlas, sides, ax):
+    regions = region_table(atlas).set_index("name")
+    plot_connections(pd.DataFrame([regions.index[:2]], columns=["first", "second"]), regions, ax)
+    assert {text.get_text() for one in ax.figure.axes for text in one.texts} == sides
+
+
+def test_the_labels_of_small_networks_do_not_cover_each_other(ax):
+    regions = region_table("aal116").set_index("name")
+    plot_map(pd.DataFrame(1.0, regions.index, regions.index), regions, ax)
+    ax.figure.set_size_inches(2.6, 2.6)
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert not any(first.overlaps(second) for first, second in pairwise(boxes))

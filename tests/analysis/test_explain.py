@@ -4,11 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import pearsonr
 
 from edgequad_lib import InputError, connectivity, train
-from edgequad_lib.analysis.explain import Pattern, explain
-from edgequad_lib.analysis.region_maps import subjects_of
+from edgequad_lib.analysis.explain import Explanation, Pattern, explain
+from edgequad_lib.analysis.region_maps import layout_regions, subjects_of
 from edgequad_lib.cohorts.simulator import Simulation
+from edgequad_lib.connectomes.scans import Layout
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.training.patterns import edge_pattern
 from tests import small
@@ -118,3 +120,27 @@ def test_a_name_chooses_among_a_runs_datasets(tmp_path):
         explain(tmp_path)
     assert len(explain(tmp_path, dataset="first (simulated)").edges) == 15
     assert len(explain(tmp_path, dataset="second (simulated)").edges) == 28
+
+
+def test_the_edges_that_cpm_selected_are_those_that_pass_its_threshold(tmp_path):
+    cohort = replace(small.planted_cohort(60, 8), target_column="age", classes=())
+    run, fit_id, _ = fit(cohort, tmp_path / "run", model="cpm", options="threshold=0.2")
+    training = subjects_of(run, fit_id, cohort, "train")
+    rows, columns = np.triu_indices(8, 1)
+    edges = connectivity(training, "pearson")[:, rows, columns]
+    passed = pearsonr(edges, training.targets[:, None], axis=0).pvalue < 0.2
+    explain(run, tmp_path / "out")
+    listed = pd.read_csv(tmp_path / "out/selected.csv")[["region_a", "region_b"]] - 1
+    assert passed.any() and not passed.all()
+    assert set(map(tuple, listed.to_numpy())) == set(
+        zip(rows[passed], columns[passed], strict=True)
+    )
+    assert explain(fit(cohort, tmp_path / "all", model="ridge")[0]).selected is None
+
+
+def test_an_atlas_without_places_is_numbered_from_one_and_says_what_is_missing():
+    layout = Layout("schaefer200", "given", tuple(map(str, range(200))), 200, True)
+    regions = layout_regions(layout, simulated=False, fetch=False)
+    assert list(regions.index[[0, -1]]) == ["1", "200"]
+    pattern = Pattern("schaefer200", "patient", regions, np.ones((1, 19900)))
+    assert "no glass brain of schaefer200" in Explanation([pattern], "").caption()

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgequad_lib import InputError
+from edgequad_lib.analysis.style import panels
 from edgequad_lib.reports.comparisons import compare
 from edgequad_lib.reports.formats import Table, latex_text, number
-from edgequad_lib.reports.report import write_report
+from edgequad_lib.reports.report import Report, write_report
 from edgequad_lib.reports.sections import sections
 from tests.reports.fitted import ODD, regression_run, site_run
 from tests.reports.logged import TANGENT, fits_of, near, write_logs
@@ -150,3 +151,28 @@ def test_latex_holds_no_command_or_special_character_of_the_users(text):
 
 def test_a_number_that_rounds_to_zero_has_no_minus():
     assert [number(x, sign="+") for x in (-0.0001, -0.012)] == ["+0.0", "−1.2"]
+
+
+def test_the_winner_is_first_and_marked_and_no_pair_is_compared_twice(tmp_path):
+    confounds = {"model": "confounds", "connectivity": "none", "covariates": "age"}
+    grid = [fits_of(near(0.6, 1)), fits_of(near(0.8, 2), model="bqn")]
+    grid += [fits_of(near(0.7, 3), **TANGENT), fits_of(near(0.35, 4), **confounds)]
+    run = write_logs(tmp_path, *grid)
+    report = Report.of(run)
+    scores, *compared = (table for one in report.sections for table in one.tables.values())
+    assert list(scores.cells["model"][:2]) == ["bqn", "tangent logistic"]
+    assert "<strong>bqn</strong>" in scores.html()
+    pairs = [frozenset(pair) for one in compared for pair in one.cells.iloc[:, :2].to_numpy()]
+    assert len(pairs) == len(set(pairs)) == 6
+    assert [one.cells["first"].iloc[0] for one in compared] == ["bqn"] * 3
+    gap = 100 * (near(0.8, 2) - near(0.6, 1)).mean()
+    assert compared[-1].cells["over splits"].item().startswith(f"+{gap:.1f} (+")
+    assert "35.0%, which is below chance" in report.findings[""][-1]
+
+
+@pytest.mark.parametrize("kind", ["Real", "Simulated"])
+def test_a_figures_file_has_no_caption_but_marks_simulated_data(kind):
+    with panels(1, f"{kind} data, n = 9. Long words.") as (figure, _):
+        drawing = figure.file("svg").decode()
+    assert "Long words" not in drawing and "Long words" in figure.get_suptitle()
+    assert ("Simulated data" in drawing) == (kind == "Simulated")
