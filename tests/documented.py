@@ -22,7 +22,7 @@ def simulated(atlas="custom12", seed=0, n_subjects=N_SUBJECTS):
     return replace(cohort, subjects=cohort.subjects.assign(age=ages))
 
 
-def abide(atlas, parcels):
+def abide(atlas, parcels, preprocessing=None):
     """Take the place of ``load_abide``, which would download."""
     cohort = simulated()
     return replace(

@@ -79,9 +79,7 @@ def main_study(study: Study, others: Iterable[Study]) -> Study:
     """
     if not study.holds_out_cohorts:
         return study
-    alike = (
-        one for one in others if one.dataset == study.dataset and one.protocol != study.protocol
-    )
+    alike = (one for one in others if one.dataset == study.dataset and not one.holds_out_cohorts)
     return next((one for one in alike if leading(one) in study.ranking.index), study)
 
 

@@ -125,19 +125,18 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
         if made := list(items):
             section.parts[heading] = made
 
+    everyone = by_heading.values()
     ranks, shares, controls = rank_table(run), share_table(run), control_table(run)
     # Held-out cohorts come last, since they mostly stand under another study's heading.
     for heading, study in sorted(by_heading.items(), key=lambda one: one[1].holds_out_cohorts):
-        if is_own_folder and main_study(study, by_heading.values()) is not study:
+        if is_own_folder and main_study(study, everyone) is not study:
             add("Permutation test", heading, _permutations(run, study))
             continue
         compared = partial(_compared, study, comparisons)
         for title, items in {
             "Against each other model": compared("reference"),
             "Test scores": _scores(run, study),
-            "Each cohort held out": _held_out(run, study, by_heading.values())
-            if is_own_folder
-            else (),
+            "Each cohort held out": _held_out(run, study, everyone) if is_own_folder else (),
             "Permutation test": _permutations(run, study),
             f"Against {reference_name(study)}": compared("baseline"),
             "Against the covariates alone": compared("covariates"),

@@ -156,7 +156,7 @@ def test_a_number_that_rounds_to_zero_has_no_minus():
 def test_the_winner_is_first_and_marked_and_no_pair_is_compared_twice(tmp_path):
     confounds = {"model": "confounds", "connectivity": "none", "covariates": "age"}
     grid = [fits_of(near(0.6, 1)), fits_of(near(0.8, 2), model="bqn")]
-    grid += [fits_of(near(0.7, 3), **TANGENT), fits_of(near(0.35, 4), **confounds)]
+    grid += [fits_of(near(0.7, 3), **TANGENT, baseline=True), fits_of(near(0.35, 4), **confounds)]
     run = write_logs(tmp_path, *grid)
     report = Report.of(run)
     scores, *compared = (table for one in report.sections for table in one.tables.values())
