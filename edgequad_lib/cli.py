@@ -128,6 +128,8 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         "match_ids": "whether a training subject's id marks a subject as in_training (true)",
         "same_sites": "whether sites that are only numbered are those of training: true or false",
         "check_order": "whether regions that seem to be in another order are refused (true)",
+        "centre_scores": "whether each site's scores are centred, without its labels; this assumes "
+        "that the site has about the training share of each class, or mean target (false)",
         "out": "the CSV of predictions to write; by default the table is printed",
         "scores": "a CSV to write the scores to, if the subjects have labels",
         **picking,
@@ -135,7 +137,15 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         "atlas": "which atlas, if the run holds several; or the label image that it used",
         "device": "cpu (the default) or cuda",
     }
-    command(_predict, predicting).add_argument("folder", metavar="OUT", help="a run's out folder")
+    predict = command(_predict, predicting)
+    predict.add_argument("folder", metavar="OUT", help="a run's out folder, or an exported model")
+    exporting = {
+        "out": "the folder to write the model into",
+        **picking,
+        "model": predicting["model"],
+        **{name: f"export only the fits of this {name}" for name in ("seed", "fold")},
+    }
+    command(_export, exporting).add_argument("folder", metavar="RUN", help="a run's out folder")
     explaining = {
         "out": "the folder for edges.csv and the figures; by default OUT/explanation",
         **picking,
@@ -218,6 +228,7 @@ def _predict(
     match_ids: str = "true",
     same_sites: str | None = None,
     check_order: str = "true",
+    centre_scores: str = "false",
     **settings: Any,
 ) -> None:
     """Apply a run's stored fits to new subjects, and score them if they have labels.
@@ -231,9 +242,7 @@ def _predict(
     loading = {name: settings.pop(name) for name in _NEW_SUBJECTS if name in settings}
     if Path(settings.get("atlas", "")).is_file():
         loading["atlas"] = settings.pop("atlas")
-    if "=" in settings.get("model", ""):  # the user vouches for the code
-        settings["model"] = dict([settings["model"].split("=", 1)])
-    model = edgequad_lib.load_model(folder, dataset=settings.pop("name", None), **settings)
+    model = edgequad_lib.load_model(folder, **_picked(settings))
     columns = ",".join(f'"?{re.escape(name)}"?' for name in model.task.output_columns)
     _check_file(out, f"subject_id,{columns}(,(label|target),in_training)?")
     _check_file(scores, _SCORES_HEADER)
@@ -244,6 +253,7 @@ def _predict(
         match_ids=by_id,
         same_sites=None if same_sites is None else convert("same_sites", same_sites, bool),
         check_order=convert("check_order", check_order, bool),
+        centre_scores=convert("centre_scores", centre_scores, bool),
     )
     for subject, reason in cohort.excluded.items():
         print(f"Left out {subject}: {reason}", file=sys.stderr)
@@ -265,12 +275,27 @@ def _predict(
         return
     if scores:
         write_atomically(Path(scores), to_csv(scored))
-    print(
-        f"\nScores with 95% intervals. In training, and so left out: {table['in_training'].sum()} "
-        f"of {len(table)} subjects.\n{textwrap.fill(model.looked_for(match_ids=by_id), 100)}\n"
-        f"{scored.round(3).to_string(index=False, na_rep='–')}",
-        file=sys.stdout if out else sys.stderr,
-    )
+    text = model.score_text(table, scored, match_ids=by_id)
+    if not model.is_export:
+        text += "\nFor the report to show these, repeat the training command with --external."
+    print(f"\n{text}", file=sys.stdout if out else sys.stderr)
+
+
+def _export(folder: str, out: str | None = None, **which: Any) -> None:
+    """Write a run's model for somebody else, with a model card and nothing of any one subject."""
+    from edgequad_lib.reports.exporting import export_model
+
+    if not out:
+        raise InputError("export needs a folder to write into. Add --out DIR.")
+    card = export_model(folder, out, **_picked(which))
+    print(f"The model is in {out}. Read its model card before you share it: {card}")
+
+
+def _picked(which: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the flags that pick a run's fits into the keywords of ``load_model``."""
+    if "=" in which.get("model", ""):  # the user vouches for the code
+        return {**which, "model": dict([which["model"].split("=", 1)])}
+    return dict(which)
 
 
 def _explain(folder: str, out: str | None = None, **which: Any) -> None:

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.loading import load_cohort
 from edgequad_lib.errors import choose
+from edgequad_lib.experiments.other_cohorts import score_external
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.settings import DATA, SETTINGS, collect
 from edgequad_lib.files import runs_folder, shown, write_files
@@ -33,6 +34,7 @@ __all__ = [
     "parse_options",
     "runs_folder",
     "save_tables",
+    "score_external",
     "searched",
     "shown",
     "summary",

@@ -26,11 +26,11 @@
 #
 # ## Settings
 #
-# The names are those of [the training notebook](train.ipynb), with two more for another cohort.
+# The names are those of [the training notebook](train.ipynb), with one more to export the model.
 # `None` asks for the default.
 
 # %% tags=["parameters"]
-dataset = "simulated"  # simulated, abide, or a path
+dataset = "simulated"  # simulated, abide, or a path; a+b pools cohorts
 name = None  # what results call the dataset
 participants = None  # the table of subjects, if it is not beside the data
 id_column = None  # its column of ids
@@ -55,8 +55,8 @@ recipe = None  # for a network: standard (default), unified or own
 epochs = None  # for a network: the most epochs
 patience = None  # for a network: epochs without progress before stopping
 options = None  # other hyperparameters, such as alpha
-tune = None  # paper, or a grid to search within each split
-protocol = None  # kfold (default), random, site-holdout or leave-site-out
+tune = None  # paper, or a grid to search within each split; it may name atlases
+protocol = None  # kfold (default), random, site-holdout, leave-site-out or leave-cohort-out
 folds = None  # the number of folds of kfold; 10
 splits = None  # a CSV of seed,subject_id,part to use instead
 seeds = None  # each seed repeats the protocol
@@ -70,23 +70,31 @@ wait = None  # minutes that the scheduler may be without workers; 60
 out = None  # where results go; under runs/ by default
 external = None  # another cohort to score the model on: a path
 external_settings = None  # how to read it, as a dictionary of participants, classes, ...
+export = None  # a folder to write the model into, for somebody else
 
 # %% [markdown]
 # A misspelt name stops the job here, before anything slow. The simulated cohort is kept small, and
 # its patients are made to move more and to come from some sites more than others, as real ones do.
 
 # %%
+from pathlib import Path
+
 import edgequad_lib as eq
 from edgequad_lib import notebook
 
-settings = notebook.collect(globals(), [*notebook.SETTINGS, "external", "external_settings"])
-external, external_settings = settings.pop("external", None), settings.pop("external_settings", {})
+settings = notebook.collect(globals(), [*notebook.SETTINGS, "export"])
+external, export = settings.pop("external", None), settings.pop("export", None)
+external_settings = settings.pop("external_settings", {})
+searched = notebook.searched(tune)  # the atlases, connectivities or models that tune chooses among
+for chosen_by_tune in {"connectivity", "model"} & set(searched):
+    settings.pop(chosen_by_tune, None)
 if "splits" not in settings:
     settings.setdefault("protocol", "kfold")
 if dataset == "simulated":
     demonstration = "n_sites=4,n_volumes=50,confounding=0.5"
     data_options = settings.setdefault("data_options", demonstration)
-    settings.setdefault("atlas", "custom32")
+    if "atlas" not in searched:
+        settings.setdefault("atlas", "custom32")
     if settings.get("protocol") == "kfold":
         settings.setdefault("folds", 5)
 settings
@@ -115,24 +123,64 @@ planned = eq.benchmark(dataset=cohort, dry_run=True, **settings)
 # - the model itself, then again on fewer subjects, and again on shuffled labels;
 # - two baselines: `confounds`, which sees only {term}`covariates <covariate>` such as age and site,
 #   and a standard linear model;
-# - the model with those covariates beside the edges, if it is one that can take them.
+# - the model with those covariates beside the edges, if it is one that can take them;
+# - if several cohorts were pooled, the model again with each cohort held out.
 
 # %% tags=["remove-stdout"]
-if model == "ridge" and tune is None and len(cohort.classes) <= 2:
+models = set(searched.get("model", [model]))
+tunes_pipelines = searched and set(notebook.parse_options(tune)) == set(searched)
+if models == {"ridge"} and (tune is None or tunes_pipelines) and len(cohort.classes) <= 2:
     settings.setdefault("permutations", 1000)  # ridge fits them all at once
 grids = [{}]
 usual = cohort.subjects_without_outcome.filter(["age", "sex", "motion", "site"])
 has_covariates = covariates or (usual.nunique() > 1).any()
-if has_covariates and model in ("ridge", "logistic", "svm"):
+if has_covariates and models <= {"ridge", "logistic", "svm"}:
     both = notebook.parse_options(options) | {"with_covariates": True}
     grids.append({"options": both, "permutations": 0, "train_sizes": "none"})
+if "+" in str(dataset) and "cohort" in cohort.subjects and protocol != "leave-cohort-out":
+    n_classes = cohort.subjects.groupby("cohort")["label"].nunique()
+    # Each cohort must be able to train a model, and ComBat cannot adjust one that it never saw.
+    if len(n_classes) > 1 and n_classes.min() == len(cohort.classes) and harmonize != "combat":
+        each_held_out = {"protocol": "leave-cohort-out", "folds": None, "splits": None}
+        grids.append(each_held_out | {"permutations": 0, "train_sizes": "none"})
 
 job = {"dataset": cohort, "grids": grids, **settings}
 job.setdefault("out", planned.attrs["out"] + "-study")
 scores = eq.benchmark(job, progress="fits")
+out = Path(scores.attrs["out"])
+configuration = scores.iloc[0].loc["dataset":"protocol"]  # of the model itself
 
 # %% [markdown]
 # Each fit is stored as it ends, so a rerun does only what is missing.
+#
+# ## Applying the model to another cohort
+#
+# The hardest test is a cohort that somebody else collected. Give its path as `external`. The stored
+# fits are applied to it unchanged, and their predictions are averaged. Anybody who was also in the
+# training data is marked `in_training`, and left out of the score.
+#
+# A simulated study gets newly simulated subjects. They come from the same sites, which makes this
+# an easier test than a real one.
+
+# %%
+if dataset == "simulated" and external is None:
+    new_subjects = notebook.parse_options(data_options) | {"n_subjects": 100, "seed": 2024}
+    external, external_settings = "simulated", {"data_options": new_subjects}
+
+if external is None:
+    print("No other cohort was given.")
+else:
+    if external == "simulated":  # the same scanners, and other people under the same ids
+        others = {"same_sites": True, "match_ids": False}
+        external_settings = others | notebook.parse_options(external_settings)
+    fitted = eq.load_model(out, **configuration)
+    tested = notebook.score_external(fitted, out, external, external_settings)
+    tables = {"predictions.csv": tested.predictions, "scores.csv": tested.scores}
+    notebook.save_tables(out / "external", tables)
+    print(f"Applied the model to {tested.text}")
+
+# %% [markdown]
+# `low` and `high` bound a 95% interval. The predictions and these scores are saved in `external/`.
 #
 # ## The findings
 #
@@ -149,7 +197,7 @@ def say(paragraphs):
     print(*(textwrap.fill(text, 80, break_on_hyphens=False) for text in paragraphs), sep="\n\n")
 
 
-report = Report.of(scores.attrs["out"])
+report = Report.of(out)
 page = report.write()
 for paragraphs in report.findings.values():
     say(paragraphs)
@@ -245,51 +293,32 @@ report.show("edges", "brain")
 #
 # ## Does it hold in another cohort?
 #
-# The hardest test is a cohort that somebody else collected. Give its path as `external`. The stored
-# fits are applied to it unchanged, and their predictions are averaged. Anybody who was also in the
-# training data is marked `in_training`, and left out of the score.
-#
-# A simulated study gets newly simulated subjects. They come from the same sites, which makes this
-# an easier test than a real one.
+# These are the scores from above. A new scanner can shift all the probabilities together, which
+# harms the accuracy and leaves the AUC as it is. If cohorts were pooled, as in
+# `-p dataset neurocon+taowu`, each is also tested by a model that was fitted on the others.
 
 # %%
-if dataset == "simulated" and external is None:
-    new_subjects = notebook.parse_options(data_options) | {"n_subjects": 100, "seed": 2024}
-    external, external_settings = "simulated", {"data_options": new_subjects}
-
-if external is None:
-    print("No other cohort was given.")
-else:
-    configuration = scores.iloc[0].loc["dataset":"protocol"]  # of the model itself
-    fitted = eq.load_model(report.run.out, **configuration)
-    loading = dict(external_settings)
-    checks = {name: loading.pop(name) for name in ("same_sites", "check_order") if name in loading}
-    if external == "simulated":  # the same scanners, and other people under the same ids
-        checks |= {"same_sites": True, "match_ids": False}
-    others = fitted.load(external, **loading)
-    predictions = fitted.predict(others, **checks)
-    folder = report.run.out / "external"
-    notebook.save_tables(folder, {"predictions.csv": predictions, "scores.csv": None})
-    print(f"{others.name}: predicted {len(others)} subjects.")
-    if "in_training" in predictions:  # it is there only if the subjects have labels
-        scored = fitted.score(predictions, others.groups)
-        notebook.save_tables(folder, {"scores.csv": scored})
-        print(f"In training, and so left out: {predictions['in_training'].sum()}.")
-        print(fitted.looked_for(match_ids=external != "simulated"))
-        print(scored.round(2).to_string(index=False, na_rep="–"))
+report.show("external", "held_out")
 
 # %% [markdown]
-# `low` and `high` bound a 95% interval. A new scanner can shift all the probabilities together,
-# which harms the accuracy and leaves the AUC as it is. Both tables are saved in `external/`.
-#
 # ## The report
 #
-# Everything but the last step is in `report.html`, one page that needs no other file. Beside it are
+# Everything is in `report.html`, one page that needs no other file. Beside it are
 # each table as CSV, Markdown and LaTeX, each figure as SVG and PDF, and this text for your methods
 # section. Add how the scans were acquired and preprocessed, which the library cannot know.
 
 # %%
 say([f"The report is {notebook.shown(page)}", *report.methods])
+
+# %% [markdown]
+# The run's folder holds every subject's label and prediction, so do not share it. With `export`,
+# the model alone is written into another folder, with a model card.
+
+# %%
+from edgequad_lib.reports.exporting import export_model
+
+if export is not None:
+    print(f"The model card is {notebook.shown(export_model(out, str(export), **configuration))}")
 
 # %% [markdown]
 # ## Summary
@@ -322,5 +351,6 @@ say([f"The report is {notebook.shown(page)}", *report.methods])
 #
 #    ```{dropdown} Solution
 #    All six. Each permutation test is of one setting, and the best of six has had six chances.
-#    Multiplying by six, which is always safe, gives 0.12. Better, fix the setting beforehand.
+#    Multiplying by six, which is always safe, gives 0.12. Better, fix the setting beforehand, or let
+#    `tune` choose it within each fold.
 #    ```

@@ -32,7 +32,7 @@
 # of a benchmark's YAML file and the keywords of `edgequad_lib.train`.
 
 # %% tags=["parameters"]
-dataset = "simulated"  # simulated, abide, or a path
+dataset = "simulated"  # simulated, abide, or a path; a+b pools cohorts
 name = None  # what results call the dataset
 participants = None  # the table of subjects, if it is not beside the data
 id_column = None  # its column of ids
@@ -58,7 +58,7 @@ epochs = None  # the most epochs; standard has 200
 patience = None  # epochs without progress before stopping; standard has 20
 options = None  # other hyperparameters, such as the rank
 tune = None  # paper, or a grid to search within each split
-protocol = "random"  # random, kfold, site-holdout or leave-site-out
+protocol = "random"  # random, kfold, site-holdout, leave-site-out or leave-cohort-out
 folds = None  # the number of folds of kfold; 10
 splits = None  # a CSV of seed,subject_id,part to use instead
 seeds = None  # such as 42,1042; five by default, two on simulated data
@@ -70,6 +70,8 @@ workers = None  # local processes; as many as cores and memory allow
 scheduler = None  # the address of a Dask scheduler
 wait = None  # minutes that the scheduler may be without workers; 60
 out = None  # where results go; under runs/ by default
+external = None  # another cohort to score the fits on, for the report: a path
+external_settings = None  # how to read it, as a dictionary of participants, classes, ...
 
 # %% [markdown]
 # The next cell gathers the settings, and stops the job if a name is misspelt. The simulated cohort

@@ -26,7 +26,7 @@ def run(notebook, folder, *arguments):
     ("notebook", "names"),
     [
         ("train", SETTINGS),
-        ("study", [*SETTINGS, "external", "external_settings"]),
+        ("study", [*SETTINGS, "export"]),
         ("benchmark", ["config", *RUNNING]),
     ],
 )

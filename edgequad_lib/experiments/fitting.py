@@ -18,6 +18,7 @@ from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.evaluation.sampling import sampling_table, stratified_sample, with_every_class
 from edgequad_lib.evaluation.task import Task, task_of
 from edgequad_lib.experiments.jobs import Job, Permutations, Subsample
+from edgequad_lib.experiments.new_columns import rarest_levels
 from edgequad_lib.experiments.results import MIXED, score_rows
 from edgequad_lib.spreadsheets import to_csv
 from edgequad_lib.training.hardware import repeatable
@@ -107,6 +108,9 @@ def _fit(job: Job, cohort: Cohort, device: str, on_epoch: OnEpoch | None) -> Out
         "options": job.configuration.all_options,
         "n_candidates": len(job.configuration.candidates),
         **described,
+        "rarest_levels": rarest_levels(
+            train.subjects_without_outcome, train.groups, predictor.levels()
+        ),
         "epochs": len(log),
         "revisions": job.revisions,
         "versions": _versions(),

@@ -22,11 +22,14 @@ from edgequad_lib.errors import FitError, InputError, some
 from edgequad_lib.experiments.default_out import default_out
 from edgequad_lib.experiments.fitting import Outcome, Outcomes, run_job
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY, Job
+from edgequad_lib.experiments.other_cohorts import check_external, score_on_others
 from edgequad_lib.experiments.planning import Plan, make_plan
 from edgequad_lib.experiments.progress import Progress
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.experiments.settings import (
+    EXTERNAL,
     RUNNING,
+    External,
     Location,
     Running,
     Verbosity,
@@ -56,6 +59,8 @@ def run_grid(
     """Run what the settings ask for; see :func:`edgequad_lib.benchmark`."""
     check_names(config)
     settings = Running(**chosen(config, RUNNING))
+    others = External(**chosen(config, EXTERNAL))
+    check_external(others)
     check_device(settings.device)
     if settings.scheduler is None:
         find_device(settings.device)
@@ -109,6 +114,11 @@ def run_grid(
             "A rerun tries only these again.",
             scores,
         )
+    if others.external:
+        for text in score_on_others(
+            store.out, [job for job in asked if store.has(job.fit_id)], others
+        ):
+            shown.say(text)
     return scores
 
 

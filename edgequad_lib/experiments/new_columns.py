@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
@@ -49,6 +50,19 @@ def as_in_training(
         columns[name] = _sites(values, known, same_sites, cohort.name) if name == "site" else values
     kept = {name: how for name, how in cohort.column_types.items() if name not in columns}
     return replace(cohort, subjects=cohort.subjects.assign(**columns), column_types=kept)
+
+
+def rarest_levels(
+    subjects: pd.DataFrame, groups: np.ndarray | None, levels: Levels
+) -> dict[str, int]:
+    """Count, for each category in the table, the persons or families who have its rarest level."""
+    persons = pd.Series(subjects.index if groups is None else groups, subjects.index)
+    counts = {
+        name: persons.groupby(subjects[name].astype(str)).nunique().reindex(known, fill_value=0)
+        for name, known in levels.items()
+        if known and name in subjects
+    }
+    return {name: int(each.min()) for name, each in counts.items()}
 
 
 def _respelt(values: pd.Series, known: Sequence[str], then: ColumnType) -> pd.Series:

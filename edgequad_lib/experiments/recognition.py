@@ -1,15 +1,12 @@
-"""Recognising a run's training subjects among new ones."""
+"""Recognising the training scans of a run of format 2, which has no fingerprints."""
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from edgequad_lib.cohorts import fingerprints as prints
-from edgequad_lib.cohorts.known_scans import KnownScans
 from edgequad_lib.connectomes.measures import pearson, upper_triangle
 from edgequad_lib.connectomes.scans import Scans
-
-__all__ = ["KnownScans", "same_tenths"]
 
 #: The columns in which format 2 summarised each scan.
 _TENTHS = [f"fingerprint_{tenth}" for tenth in range(10)]

@@ -14,10 +14,10 @@ import pandas as pd
 from safetensors import SafetensorError
 
 from edgequad_lib import migrations
+from edgequad_lib.cohorts.known_scans import KnownScans
 from edgequad_lib.errors import InputError, choose, some
 from edgequad_lib.evaluation.task import Task, task_from
 from edgequad_lib.experiments.jobs import CONFIGURATION, IDENTITY
-from edgequad_lib.experiments.recognition import KnownScans
 from edgequad_lib.experiments.results import long_table, task_of_fit, with_roles
 from edgequad_lib.experiments.store import Store
 from edgequad_lib.experiments.tables import (

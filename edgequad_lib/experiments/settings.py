@@ -1,6 +1,6 @@
 """The settings of a run, as they arrive from papermill, the command line, YAML or Python.
 
-Each belongs to ``load_cohort``, to ``Configuration`` or to one of the three classes here. A field
+Each belongs to ``load_cohort``, to ``Configuration`` or to one of the four classes here. A field
 with a description becomes a keyword of ``train``, a flag of the command and a key of a YAML file.
 ``grids_of`` is the one place where a list becomes the axis of a grid.
 """
@@ -132,12 +132,48 @@ class Running(Checked):
     out: _Path = Field(default="", description="where results go; by default under runs/")
 
 
+#: The keywords of ``StoredModel.predict``, which ``external_settings`` takes besides ``DATA``.
+PREDICTING = ("match_ids", "same_sites", "check_order", "centre_scores")
+
+
+def _datasets(value: Any) -> list[Any]:
+    return [_as_path(as_typed(one)) for one in values_of("external", value) if not is_unset(one)]
+
+
+def parse_external_settings(value: Any) -> dict[str, Any]:
+    """Read a mapping, ``a=1,b=2`` or, for values that hold commas, YAML's ``{a: 'x=1,y=2'}``."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = yaml.load(value, _Loader)
+        except yaml.YAMLError as error:
+            raise InputError(f"external_settings is not valid YAML: {value}") from error
+    settings = parse_options(value, "external_settings")
+    for name in settings:
+        choose("setting within external_settings", name, [*list(DATA)[1:], *PREDICTING])
+    return chosen(settings, settings)
+
+
+class External(Checked):
+    """The other cohorts on which the finished fits are scored."""
+
+    external: Annotated[tuple[Any, ...], BeforeValidator(_datasets)] = Field(
+        default=(), description="another cohort to score the fits on, for the report: a path"
+    )
+    external_settings: Annotated[Mapping[str, Any], BeforeValidator(parse_external_settings)] = (
+        Field(
+            default={},
+            description="how to read and score it, as edgequad predict does: centre_scores=true",
+        )
+    )
+
+
 #: The meaning of each setting, by the part of a run that it decides.
 METHOD = Configuration.meanings()
 SPLITTING = Splitting.meanings()
 CHECKS = Checks.meanings()
 RUNNING = Running.meanings()
-SETTINGS = DATA | METHOD | SPLITTING | CHECKS | RUNNING
+EXTERNAL = External.meanings()
+SETTINGS = DATA | METHOD | SPLITTING | CHECKS | RUNNING | EXTERNAL
 #: For these a list is one value, joined by this sign, unless the list also holds None.
 _JOINED = {"include": ",", "covariates": "+", "deconfound": "+"}
 #: The deepest that a config goes: grids, a grid, its list of options, one set, an option's values.
@@ -298,7 +334,7 @@ def read_config(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     for entry in [config, *entries]:
-        for name in {"dataset", "participants", "atlas", "splits"} & set(entry):
+        for name in {"dataset", "participants", "atlas", "splits", "external"} & set(entry):
             entry[name] = [_beside(path, name, value) for value in values_of(name, entry[name])]
     return config
 
@@ -322,6 +358,10 @@ def _beside(config: Path, name: str, value: Any) -> Any:
         return value
     if exists(candidate):
         return str(candidate)
-    if "+" in value and name in ("dataset", "participants"):  # one for each pooled cohort
+    if "+" in value and name in (
+        "dataset",
+        "participants",
+        "external",
+    ):  # one for each pooled cohort
         return "+".join(_beside(config, name, part.strip()) for part in value.split("+"))
     return value

@@ -20,9 +20,9 @@ from filelock import FileLock
 
 from edgequad_lib.cohorts.audit import Audit
 from edgequad_lib.cohorts.cohort import COVARIATES
+from edgequad_lib.cohorts.known_scans import KnownScans
 from edgequad_lib.errors import InputError
 from edgequad_lib.experiments.jobs import IDENTITY, Job
-from edgequad_lib.experiments.recognition import KnownScans
 from edgequad_lib.files import check_ours, write_atomically, write_files
 from edgequad_lib.migrations import is_unlisted_run_file
 from edgequad_lib.spreadsheets import to_csv

@@ -1,26 +1,32 @@
 """The stored fits of one configuration, applied to new subjects."""
 
 import os
+import textwrap
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import safetensors.numpy
 
 from edgequad_lib.cohorts.classes import parse_classes
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import ColumnType
 from edgequad_lib.cohorts.columns import as_numbers, has_column, person_key, value_key
+from edgequad_lib.cohorts.known_scans import KnownScans, UsualScan
 from edgequad_lib.cohorts.loading import BUILT_IN, Location, load_cohort
 from edgequad_lib.connectomes.scans import Scans
 from edgequad_lib.errors import InputError, choose, some
+from edgequad_lib.evaluation.centring import assumption, centred
 from edgequad_lib.evaluation.statistics import score_intervals
 from edgequad_lib.evaluation.task import Task
+from edgequad_lib.experiments import exported
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.new_columns import as_in_training
-from edgequad_lib.experiments.recognition import KnownScans, same_tenths
+from edgequad_lib.experiments.recognition import same_tenths
 from edgequad_lib.experiments.runs import Run, chosen_fits
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.predictor import Predictor
@@ -29,6 +35,12 @@ from edgequad_lib.training.predictor import Predictor
 _LEAST_AGREEMENT = 0.8
 #: Ages agree within this many years, once the usual time between the two studies is taken off.
 _AGE_TOLERANCE = 3
+#: How a cohort's note on the library's own denoising begins.
+_DENOISED = "Voxels were averaged by region. "
+CANNOT_RECOGNISE = (
+    "An exported model holds nothing of its training subjects, so it cannot recognise them. If any "
+    "are among the new subjects, the scores are too high."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +65,14 @@ class StoredModel:
         Their fingerprints.
     column_types : mapping
         How the columns of their table were read.
+    usual_scan : UsualScan, optional
+        Their median, by which the order of new scans' regions is checked.
+    mean_outcome : sequence of float
+        The training subjects' share of each class, or their mean target.
+    denoising : sequence of str
+        How the library denoised their images, if it did.
+    is_export : bool
+        Whether it came from ``edgequad export``, and so knows no single subject.
     """
 
     configuration: Mapping[str, str]
@@ -62,6 +82,10 @@ class StoredModel:
     subjects: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["sha256", "site"]))
     known_scans: KnownScans | None = None
     column_types: Mapping[str, ColumnType] = field(default_factory=dict)
+    usual_scan: UsualScan | None = None
+    mean_outcome: Sequence[float] = ()
+    denoising: Sequence[str] = ()
+    is_export: bool = False
 
     def __repr__(self) -> str:
         model, dataset, atlas = (self.configuration[n] for n in ("model", "dataset", "atlas"))
@@ -77,6 +101,14 @@ class StoredModel:
         """The class names, in the order of the probabilities; empty in a regression."""
         return self.task.classes
 
+    def levels(self) -> dict[str, list[str]]:
+        """Return the columns that any fit reads, each with its levels. A quantity has none."""
+        levels: dict[str, list[str]] = {}
+        for predictor in self.predictors.values():
+            for name, own in predictor.levels().items():
+                levels[name] = sorted({*levels.get(name, ()), *own})
+        return levels
+
     def load(self, dataset: Location, **settings: Any) -> Cohort:
         """Load new subjects on the model's atlas; the settings are those of ``load_cohort``.
 
@@ -88,6 +120,13 @@ class StoredModel:
         if str(dataset) in BUILT_IN or not atlas.startswith("custom"):  # else the files say
             own["atlas"] = atlas
         cohort = load_cohort(dataset, **(own | settings))
+        differs = self.denoising and set(_denoising(cohort.notes)) - set(self.denoising)
+        if differs and not settings.get("data_options"):
+            raise InputError(
+                f"By default, {cohort.name} would be denoised otherwise than the training cohort, "
+                f"of which the run says: {' '.join(self.denoising)} Pass the data_options of "
+                "training."
+            )
         class_of = {
             value_key(label): choose("class of the model", name, self.classes)
             for name, labels in parse_classes(translation).items()
@@ -111,6 +150,7 @@ class StoredModel:
         match_ids: bool = True,
         same_sites: bool | None = None,
         check_order: bool = True,
+        centre_scores: bool = False,
         **settings: Any,
     ) -> pd.DataFrame:
         """Return a row for each subject of a cohort, or of what ``load`` takes.
@@ -121,17 +161,28 @@ class StoredModel:
         ``same_sites`` says whether sites that are only numbered are those of training; a model
         that reads the site asks for it. Unless ``check_order`` is false, scans are refused if
         their regions seem to be in another order.
+
+        ``centre_scores`` shifts each site's scores, without its labels, to the training subjects'
+        share of each class or mean target. It assumes that the site has about that share or mean.
+
+        An exported model leaves ``in_training`` empty, because it cannot tell.
         """
         if isinstance(dataset, Cohort) and settings:
             raise InputError(f"dataset is a loaded cohort. Pass {some(settings)} to load instead.")
         cohort = dataset if isinstance(dataset, Cohort) else self.load(dataset, **settings)
         outputs = self._outputs(cohort, same_sites, check_order)
+        if centre_scores:
+            sites, usual = cohort.subjects["site"], np.array(self.mean_outcome)
+            outputs = centred(self.task, outputs, sites, usual)
         table = self.task.table(outputs).set_axis(cohort.subjects.index)
         truth = self._truth(cohort)
         if truth.notna().any():
             table[self.task.truth_column] = truth
-            table["in_training"] = self.in_training(cohort, match_ids=match_ids)
+            table["in_training"] = (
+                None if self.is_export else self.in_training(cohort, match_ids=match_ids)
+            )
         table = table.reset_index(names="subject_id")
+        table.attrs["centred"] = centre_scores
         if cohort.groups is not None:
             table.attrs["groups"] = dict(zip(cohort.subjects.index, cohort.groups, strict=True))
         return table
@@ -147,9 +198,10 @@ class StoredModel:
                 f"These subjects have no {self.task.column} to be scored against. Name it with "
                 f"{'label_column or classes' if self.classes else 'target_column'}."
             )
-        scored = (
-            predictions[self.task.truth_column].notna() & ~predictions["in_training"]
-        ).to_numpy()
+        if self.is_export:
+            warnings.warn(CANNOT_RECOGNISE, stacklevel=2)
+        seen = predictions["in_training"].isin([True])
+        scored = (predictions[self.task.truth_column].notna() & ~seen).to_numpy()
         if not scored.any():
             raise InputError(
                 "All of these subjects were in training, so none can be scored. If their ids only "
@@ -164,12 +216,27 @@ class StoredModel:
             warnings.warn(
                 f"The model calls all these subjects {self.classes[decided.pop()]}: its threshold "
                 "does not carry over to this cohort, as is usual with another scanner. Go by the "
-                "AUC, which needs no threshold, or train on some subjects of this cohort.",
+                "AUC, which needs no threshold, or train on some subjects of this cohort. If it "
+                "has about the training share of each class, set centre_scores to true.",
                 stacklevel=2,
             )
         return score_intervals(
             self.task.score, targets, outputs, None if groups is None else groups[scored]
         )
+
+    def score_text(
+        self, predictions: pd.DataFrame, scores: pd.DataFrame, *, match_ids: bool = True
+    ) -> str:
+        """Write out the table from ``score``, with who was left out and what was assumed."""
+        lines = ["Scores with 95% intervals."]
+        if not self.is_export:
+            n_seen = predictions["in_training"].sum()
+            lines[0] += f" In training, and so left out: {n_seen} of {len(predictions)} subjects."
+        lines.append(self.looked_for(match_ids=match_ids))
+        if predictions.attrs.get("centred"):
+            lines.append(assumption(bool(self.classes)))
+        table = scores.round(3).to_string(index=False, na_rep="–")
+        return "\n".join([*(textwrap.fill(line, 100) for line in lines), table])
 
     def in_training(self, cohort: Cohort, *, match_ids: bool = True) -> np.ndarray:
         """Mark the subjects whom a fit has seen, by their scans or ids, and their relatives.
@@ -177,6 +244,8 @@ class StoredModel:
         Two studies may both have a ``sub-01``. So ids count only if the subjects who share them
         also agree in label, sex and age, as far as those are known.
         """
+        if self.is_export:
+            raise InputError(f"{CANNOT_RECOGNISE} Load the run's own folder to look for them.")
         seen = self._same_scan(cohort)
         if match_ids:
             seen |= self._same_id(cohort, seen)
@@ -184,6 +253,8 @@ class StoredModel:
 
     def looked_for(self, *, match_ids: bool = True) -> str:
         """Say how ``in_training`` recognises a subject, and so what it can miss."""
+        if self.is_export:
+            return CANNOT_RECOGNISE
         ids = ", and for their ids" if match_ids else ""
         if self.known_scans is None:
             return (
@@ -232,23 +303,15 @@ class StoredModel:
     def _outputs(self, cohort: Cohort, same_sites: bool | None, check_order: bool) -> np.ndarray:
         first = next(iter(self.predictors.values()))
         checks = check_order and first.configuration.reads_scans
-        if (
-            checks
-            and self.known_scans
-            and (why := self.known_scans.usual_scan.disorder(self._aligned(cohort)))
-        ):
+        if checks and self.usual_scan and (why := self.usual_scan.disorder(self._aligned(cohort))):
             raise InputError(
                 f"The regions of {cohort.name} seem to be in another order than in training: "
                 f"{why}. Put the columns in the atlas's order, or give both cohorts the regions' "
                 "names in a header. If you are sure of the order, set check_order to false."
             )
-        levels: dict[str, list[str]] = {}
-        for predictor in self.predictors.values():
-            for name, own in predictor.levels().items():
-                levels[name] = sorted({*levels.get(name, ()), *own})
         if same_sites is None and self._shares_sites(cohort):
             same_sites = True
-        cohort = as_in_training(cohort, levels, self.column_types, same_sites)
+        cohort = as_in_training(cohort, self.levels(), self.column_types, same_sites)
         if self.simulated and not cohort.simulated:
             warnings.warn(
                 "The model was fitted on simulated data, and says nothing about real subjects.",
@@ -284,6 +347,11 @@ class StoredModel:
         return labels
 
 
+def _denoising(notes: Iterable[str]) -> list[str]:
+    """Return what a cohort's notes say of how the library denoised its images."""
+    return sorted({note.partition(_DENOISED)[2] for note in notes if _DENOISED in note})
+
+
 def _differences(then: pd.DataFrame, now: pd.DataFrame) -> list[str]:
     """Name the columns in which two tables disagree too often to be of the same people."""
     names = []
@@ -304,7 +372,7 @@ def _differences(then: pd.DataFrame, now: pd.DataFrame) -> list[str]:
 def load_model(
     out: str | os.PathLike[str], model: Any = None, *, device: str = "cpu", **which: Any
 ) -> StoredModel:
-    """Load the fits of one configuration from a run's folder.
+    """Load the fits of one configuration from a run's folder, or from an exported model's.
 
     A model or a connectivity that was given as ``package.module:name`` is imported again, which
     runs that module, and a line says so. Nothing is imported from inside ``out``.
@@ -337,7 +405,7 @@ def load_model(
     >>> list(model.score(table))
     ['metric', 'score', 'low', 'high', 'n']
     """
-    run, own, measure = Run(out), None, None
+    own, measure = None, None
     if callable(which.get("connectivity")):
         measure = which["connectivity"]
         which["connectivity"] = getattr(measure, "__name__", type(measure).__name__)
@@ -345,17 +413,59 @@ def load_model(
         ((model, own),) = model.items()
     elif model is not None and not isinstance(model, str):
         model, own = find_factory(model).name, model
+    if exported.is_export(Path(out)):
+        return _load_export(Path(out), {"model": model, **which}, own, device, measure)
+    run = Run(out)
     fits = chosen_fits(run, model=model, **which)
     splits = pd.concat(map(run.split, fits["fit_id"]))
     seen = splits.loc[~splits["part"].str.startswith("test"), "subject_id"].unique()
     first = fits["fit_id"].iloc[0]
-    subjects = run.subjects(first)
+    subjects, described, known = run.subjects(first), run.cohort(first), run.known_scans(first)
+    task, trained_on = run.task(first), subjects.loc[seen]
+    if task.classes:
+        mean_outcome = [float((trained_on["label"] == name).mean()) for name in task.classes]
+    else:
+        mean_outcome = [float(trained_on["target"].mean())]
     return StoredModel(
         fits.iloc[0][list(CONFIGURATION)].to_dict(),
         {fit_id: run.predictor(fit_id, own, device, measure) for fit_id in fits["fit_id"]},
         bool(fits["simulated"].iloc[0]),
-        subjects.loc[seen],
+        trained_on,
         subjects,
-        run.known_scans(first),
-        {name: ColumnType(**how) for name, how in run.cohort(first)["columns"].items()},
+        known,
+        {name: ColumnType(**how) for name, how in described["columns"].items()},
+        known.usual_scan if known else None,
+        mean_outcome,
+        _denoising(described["notes"]),
+    )
+
+
+def _load_export(
+    folder: Path, which: Mapping[str, Any], own: object, device: str, measure: object
+) -> StoredModel:
+    described, files = exported.read_export(folder)
+    fits = pd.DataFrame(described["fits"]).assign(**described["configuration"]).astype(str)
+    for name, value in which.items():
+        if value is not None:
+            column = fits[choose("column", "dataset" if name == "name" else name, fits)]
+            fits = fits[column == choose(f"{name} in {folder}", str(value), column.unique())]
+    predictors = {}
+    for number in fits.index:
+        content = {name: files[file] for name, file in exported.predictor_files(number).items()}
+        predictors[f"fit-{number}"] = Predictor.load(content, own, device, folder, measure)
+    usual_scan = None
+    if exported.USUAL_SCAN in files:
+        arrays = safetensors.numpy.load(files[exported.USUAL_SCAN])
+        usual_scan = UsualScan(
+            arrays["edges"], arrays["reliability"].item(), arrays["n_subjects"].item()
+        )
+    return StoredModel(
+        described["configuration"],
+        predictors,
+        described["simulated"],
+        column_types={name: ColumnType(**how) for name, how in described["columns"].items()},
+        usual_scan=usual_scan,
+        mean_outcome=described["mean_outcome"],
+        denoising=described["denoising"],
+        is_export=True,
     )

@@ -25,6 +25,7 @@ from edgequad_lib.reports.configurations import (
     task_of_fits,
     without_small_sites,
 )
+from edgequad_lib.reports.external import external_methods
 from edgequad_lib.reports.findings import count_rivals, leading
 from edgequad_lib.reports.formats import METRICS, counted, listed, span
 from edgequad_lib.reports.rendering import render_prose
@@ -45,7 +46,7 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
     configurations = sorted(fitted_configurations(run), key=lambda one: one.baseline)
     of_scans = [one for one in configurations if one.reads_scans]
     resamples = aggregate(run, "resamples")["resampled"]
-    return render_prose(
+    text = render_prose(
         "methods.jinja",
         _FILTERS,
         datasets=[_dataset(run, rows, of_scans) for _, rows in fits.groupby("dataset", sort=False)],
@@ -76,6 +77,8 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
         releases=fits["version"],
         versions=configurations[-1].versions,
     )
+    *earlier, last = text.split("\n\n")
+    return "\n\n".join(filter(None, [*earlier, external_methods(run), last]))
 
 
 def _dataset(run: Run, fits: pd.DataFrame, of_scans: Sequence[Fitted]) -> dict[str, Any]:
