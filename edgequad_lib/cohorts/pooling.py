@@ -60,8 +60,9 @@ def pool(
     if check_order:
         for views in aligned:
             _check_order(members, views)
+    notes.append(f"{PREPROCESSING}The cohorts {' and '.join(members)} were pooled.")
     if len({one.views[0].series is None for one in cohorts}) > 1:
-        notes.append("A cohort has matrices only, so all series became Pearson matrices.")
+        notes.append(f"{PREPROCESSING}A cohort had matrices only, so all became Pearson matrices.")
     subjects, types = joined_tables(members)
     if with_sites:
         subjects["site"], of_sites = _distinct_sites(subjects)

@@ -9,6 +9,7 @@ from edgequad_lib.evaluation.task import Classification, Regression
 from edgequad_lib.experiments.external_scores import TEST, external_scores
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import Run
+from edgequad_lib.reports.configurations import Study
 from edgequad_lib.reports.formats import BLANK, METRICS, counted, listed
 
 _SHOWN = ("auc", "balanced_accuracy", "sensitivity", "specificity", "mae", "r", "r2")
@@ -39,10 +40,12 @@ def external_caption(run: Run) -> str:
     ).strip()
 
 
-def external_findings(run: Run) -> list[str]:
-    """Return a sentence or two for each external test."""
+def external_findings(run: Run, study: Study) -> list[str]:
+    """Return a sentence or two for each external test of a study's fits."""
     sentences = []
     for model, cohort, scores in _tests(run):
+        if study.own_rows(scores).empty:
+            continue
         name = next(name for name in _HEADLINES if name in scores.index)
         metric, row = METRICS[name], scores.loc[name]
         where = f"In the external cohort {cohort}, of {counted(row['n'], 'subject')}"

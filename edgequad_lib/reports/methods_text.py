@@ -46,7 +46,7 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
     configurations = sorted(fitted_configurations(run), key=lambda one: one.baseline)
     of_scans = [one for one in configurations if one.reads_scans]
     resamples = aggregate(run, "resamples")["resampled"]
-    text = render_prose(
+    return render_prose(
         "methods.jinja",
         _FILTERS,
         datasets=[_dataset(run, rows, of_scans) for _, rows in fits.groupby("dataset", sort=False)],
@@ -71,14 +71,13 @@ def methods_paragraph(run: Run, compared: bool = True, explained: bool = False) 
         permutations=list(run.permutations["permutations"]),
         train_sizes=sorted(curve.loc[~curve["fit_id"].isin(fits["fit_id"]), "train_size"]),
         explained=explained,
+        external=external_methods(run),
         explained_within_sites=explained and are_within_sites(run, list(fits["fit_id"])),
         has_predictions=run.has_fits,
         under_test=list(results["model"][results[UNDER_TEST]]) if UNDER_TEST in results else [],
         releases=fits["version"],
         versions=configurations[-1].versions,
     )
-    *earlier, last = text.split("\n\n")
-    return "\n\n".join(filter(None, [*earlier, external_methods(run), last]))
 
 
 def _dataset(run: Run, fits: pd.DataFrame, of_scans: Sequence[Fitted]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from edgequad_lib.files import WRITTEN, write_files, written_in
 from edgequad_lib.migrations import UNLISTED_REPORT_FILES
 from edgequad_lib.reports.comparisons import compare
 from edgequad_lib.reports.configurations import Study, data_line
+from edgequad_lib.reports.external import external_findings
 from edgequad_lib.reports.findings import findings, held_out_cohorts, leading, main_study
 from edgequad_lib.reports.formats import Table, latex_text, markdown_text
 from edgequad_lib.reports.methods_text import methods_paragraph
@@ -138,6 +139,9 @@ def _findings(
     for study, main in mains.items():
         if study.holds_out_cohorts and (name := leading(main)) is not None:
             found[main].append(held_out_cohorts(run, study, name))
+    for study, main in mains.items():
+        if sentences := external_findings(run, study):
+            found[main].append(" ".join(sentences))
     return {heading: found[study] for heading, study in studies.items() if study in found}
 
 

@@ -23,6 +23,7 @@ from edgequad_lib.reports.comparisons import (
     share_table,
 )
 from edgequad_lib.reports.configurations import Study, data_line, studies
+from edgequad_lib.reports.external import external_caption, external_table
 from edgequad_lib.reports.findings import (
     beats_chance,
     contenders,
@@ -137,6 +138,7 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
             "Against each other model": compared("reference"),
             "Test scores": _scores(run, study),
             "Each cohort held out": _held_out(run, study, everyone) if is_own_folder else (),
+            "External cohorts": (),
             "Permutation test": _permutations(run, study),
             f"Against {reference_name(study)}": compared("baseline"),
             "Against the covariates alone": compared("covariates"),
@@ -154,6 +156,8 @@ def sections(run: Run, comparisons: pd.DataFrame) -> list[Section]:
             "Where the variation comes from": _shares(study, study.own_rows(shares)),
         }.items():
             add(title, heading, items)
+    if len(external := external_table(run)):
+        add("External cohorts", "", [Item(Table(external, external_caption(run)), "external")])
     datasets = run.fits.groupby("dataset", sort=False)
     for dataset, fits in datasets:
         who = _subjects(run, fits) if is_own_folder else _subjects_by_site(run, fits)

@@ -82,7 +82,10 @@ def test_external_scores_reach_the_report_and_leave_with_their_fits(tmp_path, mo
     methods = " ".join(report.methods)
     assert "theirs (39 subjects, without 1 found in training)" in methods
     assert "assumes that the site has about the training subjects' share" in methods
-    assert f"{100 * external_scores(Run('run'))['score'][0]:.1f}" == auc
+    findings = " ".join(text for texts in report.findings.values() for text in texts)
+    assert f"theirs (scores centred), of 39 subjects, ridge had an AUC of {auc}%" in findings
+    (shown,) = (one.tables["external"] for one in report.sections if "external" in one.tables)
+    assert shown.cells["AUC"][0].startswith(auc)
 
     assert cli.main([*command.split(), "--folds", "4"]) == 0
     assert external_scores(Run("run")).empty
