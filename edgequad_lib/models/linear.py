@@ -3,64 +3,30 @@
 In a classification these are the logits, and in a regression the prediction.
 """
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 from scipy.stats import pearsonr
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from edgequad_lib.models.holdout import Fold, Holdout, calibrated, stratified_rows
+from edgequad_lib.models.ridge_solver import ridge_classifier, ridge_predictions, ridge_regressor
 from edgequad_lib.models.traits import Axis, Traits
 from edgequad_lib.options import Fraction, Positive
 
 Coefficients = tuple[np.ndarray, np.ndarray]
 Solver = Callable[[np.ndarray, np.ndarray], Coefficients]
-#: The penalties that ``ridge`` tries, as multiples of the centred features' mean squared norm.
-_RIDGE_PENALTIES = np.logspace(-3, 2, 11)
-#: Platt scaling with this slope keeps a machine's ranking, and claims next to no confidence.
-_LEAST_SLOPE = 0.01
 _PLATT = "Platt scaling on held-out training subjects"
-#: The spectra of a training part and of its five inner folds. Permutations ask for them again.
-_SPECTRA: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
-_MOST_SPECTRA = 6
 
 
 #: Under ``balanced``, each class weighs as much as any other, however few subjects it has.
 ClassWeight = Literal["none", "balanced"]
-
-
-class Fold(NamedTuple):
-    """The rows and the features of the two parts of an inner fold."""
-
-    train: np.ndarray
-    held_out: np.ndarray
-    train_features: np.ndarray
-    held_out_features: np.ndarray
-
-
-class Holdout(NamedTuple):
-    """How to leave training subjects out, to choose a penalty or to calibrate.
-
-    Attributes
-    ----------
-    groups : ndarray of shape (n_subjects,), optional
-        The rows of one group are left out together.
-    folds : sequence of Fold
-        If the features were adjusted across subjects: folds in which that was done again without
-        the held-out subjects. These then take the place of leaving out rows of the features.
-    """
-
-    groups: np.ndarray | None = None
-    folds: Sequence[Fold] = ()
 
 
 #: Returns the weights, the intercept, and each subject's raw outputs from when it was left out.
@@ -191,13 +157,13 @@ def ridge(*, alpha: Positive | None = None, class_weight: ClassWeight = "none") 
         gram="smaller",
     )
     balanced = class_weight == "balanced"
-    solve = partial(_ridge_classifier, alpha=alpha, balanced=balanced)
-    regress = partial(_ridge_regressor, alpha=alpha)
+    solve = partial(ridge_classifier, alpha=alpha, balanced=balanced)
+    regress = partial(ridge_regressor, alpha=alpha)
     return LinearModel(
         traits,
         partial(_for_strangers, solve),
         regress=partial(_for_strangers, regress),
-        predict_many=partial(_ridge_predictions, alpha=alpha),
+        predict_many=partial(ridge_predictions, alpha=alpha),
         tuned_solve=solve,
         tuned_regress=regress,
         balanced=balanced,
@@ -267,7 +233,7 @@ def _svm(
             margins[held_out] = fitted.decision_function(of_held_out)
         else:
             margins[held_out] = 0
-    return _calibrated(weights, intercept, margins.reshape(len(labels), -1), labels, balanced)
+    return calibrated(weights, intercept, margins.reshape(len(labels), -1), labels, balanced)
 
 
 def _fold_kernels(kernel: np.ndarray, labels: np.ndarray, holdout: Holdout) -> Iterator[Fold]:
@@ -280,169 +246,6 @@ def _fold_kernels(kernel: np.ndarray, labels: np.ndarray, holdout: Holdout) -> I
             yield Fold(
                 train, held_out, kernel[np.ix_(train, train)], kernel[np.ix_(held_out, train)]
             )
-
-
-def stratified_rows(
-    strata: np.ndarray, groups: np.ndarray | None
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return the training and held-out rows of up to five folds that keep groups whole.
-
-    There are none if a stratum has a single group.
-    """
-    units = np.arange(len(strata)) if groups is None else groups
-    n_folds = min(5, *(len(set(units[strata == one])) for one in np.unique(strata)))
-    if n_folds < 2:
-        return []
-    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    folds = splitter(n_folds, shuffle=True, random_state=0).split(units, strata, groups)
-    return [(train, held_out) for train, held_out in folds if len(held_out)]
-
-
-def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal.
-
-    With fewer features than subjects, only those of the features' span are returned. They come
-    from the smaller matrix of products between features, so the time grows with the subjects, and
-    not with their cube.
-    """
-    key = centred.shape, hashlib.sha256(np.ascontiguousarray(centred).data).digest()
-    if key not in _SPECTRA:
-        n_subjects, n_features = centred.shape
-        scale = float(np.vdot(centred, centred)) / n_subjects or 1.0
-        if n_features < n_subjects - 1:
-            values, axes = np.linalg.eigh(centred.T @ centred)
-            spanned = values > 1e-10 * scale
-            values = values[spanned]
-            _SPECTRA[key] = values, centred @ (axes[:, spanned] / np.sqrt(values)), scale
-        else:
-            # The intercept is not penalised. Adding a constant to the Gram matrix makes the
-            # constant vector its last eigenvector, which is then dropped.
-            values, vectors = np.linalg.eigh(centred @ centred.T + 2 * scale)
-            _SPECTRA[key] = values[:-1].clip(0), vectors[:, :-1], scale
-    return _SPECTRA[key]
-
-
-def _ridge_fit(
-    centred: np.ndarray,
-    targets: np.ndarray,
-    holdout: Holdout,
-    alpha: float | None,
-    one_penalty: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the dual coefficients and the held-out predictions, shaped like ``targets``.
-
-    With the Gram matrix K of the centred features X, the weights are Xᵀ (K + alpha I)⁻¹ y. One
-    eigendecomposition of K gives that inverse for every penalty and every column of targets.
-    """
-    if len(_SPECTRA) > (_MOST_SPECTRA if holdout.folds else 1):
-        _SPECTRA.clear()
-    values, vectors, scale = _spectrum(centred)
-    penalties = scale * _RIDGE_PENALTIES if alpha is None else np.array([alpha])
-    if holdout.folds:
-        candidates = _fold_errors(holdout.folds, targets, penalties)
-    else:
-        candidates = _left_out_errors(values, vectors, targets, penalties, holdout.groups)
-    best, lowest = np.zeros(targets.shape[1], dtype=int), np.full(targets.shape[1], np.inf)
-    best_errors = np.zeros(targets.shape, dtype=_precision(targets))
-    for number, errors in enumerate(candidates):
-        squares = np.einsum("ij,ij->j", errors, errors)
-        squares = np.full_like(squares, squares.sum()) if one_penalty else squares
-        better = squares < lowest
-        best[better], lowest[better] = number, squares[better]
-        np.copyto(best_errors, errors, where=better)
-    duals = vectors @ (vectors.T @ targets / (values[:, None] + penalties[best]))
-    return duals, targets - best_errors
-
-
-def _precision(targets: np.ndarray) -> np.dtype:
-    """For many shuffles, single precision is enough to compare errors, and is twice as fast."""
-    return np.dtype(np.float32 if targets.shape[1] > 100 else np.float64)
-
-
-def _left_out_errors(
-    values: np.ndarray,
-    vectors: np.ndarray,
-    targets: np.ndarray,
-    penalties: np.ndarray,
-    groups: np.ndarray | None,
-) -> Iterator[np.ndarray]:
-    """Yield each penalty's (n_subjects, n_targets) errors of leaving out one group at a time.
-
-    The fit's residuals are R y, where R keeps the share alpha / (eigenvalue + alpha) of y along
-    each eigenvector, and all that lies outside their span. A subject's error is its residual
-    divided by its diagonal entry of R. For a group, that entry becomes the group's block of R, and
-    the division a linear system.
-    """
-    n_subjects, precision, families = len(targets), _precision(targets), []
-    if groups is not None:
-        names, sizes = np.unique(groups, return_counts=True)
-        families = [np.flatnonzero(groups == name) for name in names[sizes > 1] if len(names) > 1]
-    centred = (targets - targets.mean(axis=0)).astype(precision)
-    basis, squares = vectors.astype(precision, copy=False), np.square(vectors)
-    projected = basis.T @ centred
-    outside = centred - basis @ projected if len(values) < n_subjects - 1 else 0
-    for penalty in penalties:
-        kept = penalty / (values + penalty)
-        residuals = outside + basis @ (kept.astype(precision)[:, None] * projected)
-        diagonal = 1 - 1 / n_subjects - squares @ (1 - kept)
-        errors = residuals / diagonal.astype(precision)[:, None]
-        for rows in families:
-            explained = vectors[rows] * (1 - kept) @ vectors[rows].T + 1 / n_subjects
-            errors[rows] = np.linalg.solve(np.eye(len(rows)) - explained, residuals[rows])
-        yield errors
-
-
-def _fold_errors(
-    folds: Sequence[Fold], targets: np.ndarray, penalties: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Yield each penalty's (n_subjects, n_targets) errors on the folds' held-out subjects."""
-    factorised = []
-    for train, held_out, of_train, of_held_out in folds:
-        centre = of_train.mean(axis=0, dtype=np.float64)
-        centred = of_train - centre
-        values, vectors, _ = _spectrum(centred)
-        products = np.linalg.multi_dot([of_held_out - centre, centred.T, vectors])
-        own = targets[train]
-        factorised.append((held_out, values, products, vectors.T @ own, own.mean(axis=0)))
-    for penalty in penalties:
-        errors = np.array(targets, dtype=float)
-        for held_out, values, products, projected, means in factorised:
-            errors[held_out] -= products / (values + penalty) @ projected + means
-        yield errors
-
-
-def _ridge_regressor(
-    features: np.ndarray, targets: np.ndarray, holdout: Holdout, alpha: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    centre = features.mean(axis=0, dtype=np.float64)
-    dual, held_out = _ridge_fit(features - centre, targets[:, None], holdout, alpha)
-    weights = dual.T @ (features - centre)
-    return weights, targets.mean() - weights @ centre, held_out
-
-
-def _ridge_classifier(
-    features: np.ndarray, labels: np.ndarray, holdout: Holdout, alpha: float | None, balanced: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    signs = 2 * np.eye(labels.max() + 1)[labels] - 1
-    signs = signs[:, 1:] if signs.shape[1] == 2 else signs
-    centre = features.mean(axis=0, dtype=np.float64)
-    dual, held_out = _ridge_fit(features - centre, signs, holdout, alpha, one_penalty=True)
-    weights = dual.T @ (features - centre)
-    return _calibrated(weights, signs.mean(axis=0) - weights @ centre, held_out, labels, balanced)
-
-
-def _ridge_predictions(
-    train: np.ndarray,
-    targets: np.ndarray,
-    test: np.ndarray,
-    holdout: Holdout | None = None,
-    *,
-    alpha: float | None,
-) -> np.ndarray:
-    centre = train.mean(axis=0, dtype=np.float64)
-    centred = train - centre
-    dual, _ = _ridge_fit(centred, targets, holdout or Holdout(), alpha)
-    return np.linalg.multi_dot([test - centre, centred.T, dual]) + targets.mean(axis=0)
 
 
 def _small_ridge(features: np.ndarray, targets: np.ndarray, C: float) -> Coefficients:
@@ -468,47 +271,3 @@ def _training_mean(features: np.ndarray, targets: np.ndarray) -> Coefficients:
 def _class_shares(features: np.ndarray, labels: np.ndarray) -> Coefficients:
     shares = np.bincount(labels) / len(labels)
     return np.zeros((len(shares), features.shape[1])), np.log(shares.clip(1e-12))
-
-
-def _calibrated(
-    weights: np.ndarray,
-    intercept: np.ndarray,
-    margins: np.ndarray,
-    labels: np.ndarray,
-    balanced: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Turn one-against-the-rest machines, and their margins on held-out subjects, into logits."""
-    # Two classes share one machine, and so one slope.
-    owners = np.array([[-0.5], [0.5]]) if len(weights) == 1 else np.eye(len(weights))
-    slopes, offsets = _platt(margins, labels, owners)
-    if balanced:
-        offsets = offsets - class_logits(labels)
-    to_logits = owners * slopes
-    return to_logits @ weights, to_logits @ intercept + offsets, margins @ to_logits.T + offsets
-
-
-def class_logits(labels: np.ndarray) -> np.ndarray:
-    """Return what the classes' shares add to calibrated logits. Taking it off balances them."""
-    logs = np.log(np.bincount(labels).clip(1))
-    return logs - logs.mean()
-
-
-def _platt(margins: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> Coefficients:
-    """Fit a positive, L2-penalised slope for each machine, and an offset for each class.
-
-    ``owners`` (n_classes, n_machines) says how each machine's margin enters each class's logit.
-    """
-    n_classes, n_machines = owners.shape
-    truth = np.eye(n_classes)[labels]
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        slopes, offsets = values[:n_machines], values[n_machines:]
-        logs = log_softmax((margins * slopes) @ owners.T + offsets, axis=1)
-        errors = np.exp(logs) - truth
-        gradient = np.r_[(errors @ owners * margins).sum(axis=0) + slopes, errors.sum(axis=0)]
-        return slopes @ slopes / 2 - (truth * logs).sum(), gradient
-
-    start = np.r_[np.ones(n_machines), np.zeros(n_classes)]
-    bounds = [(_LEAST_SLOPE, None)] * n_machines + [(None, None)] * n_classes
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
-    return found[:n_machines], found[n_machines:]

@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 from edgequad_lib.connectomes.measures import upper_triangle
 from edgequad_lib.errors import InputError
-from edgequad_lib.models.linear import Fold, Holdout, LinearModel, class_logits, stratified_rows
+from edgequad_lib.models.holdout import Fold, Holdout, class_logits, stratified_rows
+from edgequad_lib.models.linear import LinearModel
 from edgequad_lib.options import is_plain, option_parameters
 from edgequad_lib.training import covariates
 from edgequad_lib.training.hardware import repeatable

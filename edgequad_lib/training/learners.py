@@ -15,7 +15,7 @@ import pandas as pd
 from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.task import NOT_LEARNED, Task
 from edgequad_lib.models.base import Network
-from edgequad_lib.models.linear import Fold
+from edgequad_lib.models.holdout import Fold
 from edgequad_lib.models.traits import Traits
 from edgequad_lib.training.configuration import Configuration
 

@@ -19,7 +19,7 @@ from edgequad_lib.errors import InputError
 from edgequad_lib.evaluation.splits import inner_folds
 from edgequad_lib.evaluation.task import Classification, Task, task_from, task_of
 from edgequad_lib.models.base import Network
-from edgequad_lib.models.linear import Fold, stratified_rows
+from edgequad_lib.models.holdout import Fold, stratified_rows
 from edgequad_lib.training import covariates, storage
 from edgequad_lib.training.building import fit_learner, new_learner, new_representation
 from edgequad_lib.training.configuration import OPTIONS, Configuration

@@ -14,7 +14,8 @@ from sklearn.model_selection import (
 )
 from sklearn.svm import SVC
 
-from edgequad_lib.models.linear import Holdout, cpm, logistic, mean, ridge, svm
+from edgequad_lib.models.holdout import Holdout
+from edgequad_lib.models.linear import cpm, logistic, mean, ridge, svm
 
 
 def problem(n_classes):

@@ -7,7 +7,8 @@ from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
-from edgequad_lib.models.linear import Fold, Holdout, ridge
+from edgequad_lib.models.holdout import Fold, Holdout
+from edgequad_lib.models.linear import ridge
 from edgequad_lib.training.building import checked_learners
 from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
