@@ -31,7 +31,7 @@ FORMAT = 3
 #: The tables at the top of the folder.
 TABLES = (
     *("scores", "baselines", "predictions", "pooled"),
-    *("permutations", "learning_curve", "failures", "fits"),
+    *("permutations", "learning_curve", "failures", "choices", "fits"),
 )
 _DESCRIBED = (
     *("classes", "simulated", "notes", "warnings", "unused"),

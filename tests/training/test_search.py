@@ -13,12 +13,13 @@ from edgequad_lib import InputError, benchmark, load_cohort, load_model, noteboo
 from edgequad_lib.cli import main
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.evaluation.task import task_of
-from edgequad_lib.experiments.choices import choice_counts, with_commonest_input
+from edgequad_lib.experiments.choices import with_commonest_input
 from edgequad_lib.experiments.planning import make_plan
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.configurations import studies
 from edgequad_lib.reports.methods_text import methods_paragraph
 from edgequad_lib.reports.specification import specification_curve
+from edgequad_lib.reports.summary import summary_text
 from edgequad_lib.training.predictor import inner_cohorts
 from edgequad_lib.training.search import Searcher
 
@@ -137,7 +138,7 @@ def test_the_planted_atlas_is_chosen_stored_counted_and_described(tmp_path):
     settings = {"protocol": "kfold", "folds": 3, "permutations": 3, "out": tmp_path, **QUIET}
     scores = train(PLANTED, tune=tune, **settings)
     run, model = Run(tmp_path), load_model(tmp_path)
-    counts = choice_counts(run.fits).set_index("value")["times_chosen"]
+    counts = pd.read_csv(tmp_path / "choices.csv").set_index("value")["times_chosen"]
     assert counts[["custom12", "custom16"]].tolist() == [0, 3]
     assert counts["ridge"] + counts["logistic"] == 3
     assert run.permutations["observed"][0] == pytest.approx(scores["auc"].mean())
@@ -146,6 +147,10 @@ def test_the_planted_atlas_is_chosen_stored_counted_and_described(tmp_path):
         again = predictor.predict(PLANTED.select(stored["subject_id"]))
         np.testing.assert_allclose(again[:, 1], stored["p_patient"], atol=1e-6)
     assert model.predict(PLANTED)["in_training"].all()
+    assert main(["export", str(tmp_path), "--out", str(tmp_path / "export")]) == 0
+    exported = load_model(tmp_path / "export")
+    np.testing.assert_allclose(exported.predict_proba(PLANTED), model.predict_proba(PLANTED))
+    assert "the atlas custom16 in 3" in " ".join(summary_text(run).split())
     methods = methods_paragraph(run)
     assert "the atlas custom16 in 3 and custom12 in none" in methods
     assert "chose among 4 pipelines" in methods and "repeated its choice" in methods
