@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from edgequad_lib.reports.formats import METRICS, counted, listed, markdown_text
 
 #: Whatever an export holds was computed from at least this many persons.
 _FEWEST = 3
+_SHORTEST_ID = 4
 #: The arrays in which a network keeps averages of each class's training matrices.
 _CLASS_MEANS = re.compile(r"stacks\.class_(\d+)")
 
@@ -99,7 +100,7 @@ def _refuse_single_persons(run: Run, stored: StoredModel) -> None:
         rarest = rarest_levels(training, persons[training.index].to_numpy(), levels)
         rarest |= record.get("rarest_levels", {})
         for name in (name for name in levels if levels[name]):
-            _check_column(name, rarest.get(name), stored.column_types.get(name))
+            _check_column(name, rarest.get(name), _are_ids(name, levels[name], stored))
         for checkpoint in (one for each in predictor.checkpoints for one in each.values()):
             _check_class_means(checkpoint.arrays, training, stored.classes)
     everybody = set().union(*trained.values())
@@ -111,14 +112,26 @@ def _refuse_single_persons(run: Run, stored: StoredModel) -> None:
         )
 
 
-def _check_column(name: str, rarest: int | None, how: ColumnType | None) -> None:
+def _are_ids(name: str, levels: Sequence[str], stored: StoredModel) -> bool:
+    """Say whether a column holds ids, or mentions a subject's. A short one could be any code."""
+    how = stored.column_types.get(name)
+    telling = [subject.rpartition("/")[2] for subject in stored.subjects.index]
+    telling = [subject for subject in telling if len(subject) >= _SHORTEST_ID]
+    return (how is not None and how.kind == "id") or any(
+        subject in level for subject in telling for level in levels
+    )
+
+
+def _check_column(name: str, rarest: int | None, are_ids: bool) -> None:
     if rarest is None:
         raise InputError(
             f"The model reads {name}, and these fits do not record how many subjects had each of "
             "its values. Train again into a new out, and export that."
         )
-    if rarest < _FEWEST or (how and how.kind == "id"):
-        cause = "that only one or two training persons have" if rarest < _FEWEST else "that are ids"
+    if rarest < _FEWEST or are_ids:
+        cause = (
+            "that only one or two training persons have" if rarest < _FEWEST else "that hold ids"
+        )
         raise InputError(
             f"The model has learned the effect of values of {name} {cause}, and an export would "
             f"describe those persons. Train again without {name} in harmonize, deconfound and "

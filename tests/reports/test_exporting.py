@@ -22,7 +22,7 @@ def cohort(seed=0, ids=IDS, settings=None, **columns):
     people = People(seed)
     scans = [people.scan(effect=0.3 * (row % 2)) for row in range(N)]
     usual = {"age": AGES, "site": np.repeat(["Leeds", "York"], N // 2)}
-    usual["note"] = np.resize([f"seen with {one}" for one in ids[:4]], N)  # a category of ids
+    usual["note"] = np.resize([f"seen with {one}" for one in ids[:3]], N)  # a category of ids
     return cohort_of(scans, ids=ids, columns=usual | columns, **settings or {})
 
 
@@ -111,6 +111,7 @@ def test_an_export_replaces_only_itself(run, tmp_path):
             {"model": "confounds", "covariates": "kin"},
             "values of kin",
         ),
+        ({}, {"deconfound": "note"}, "note that hold ids"),
         ({}, {"folds": 20}, "all but one or two"),
         ({}, {"model": "contrastpool", "epochs": 1, "folds": 2}, "groups="),
     ],
