@@ -10,7 +10,13 @@ from edgequad_lib.evaluation.statistics import ALPHA, NO_DIFFERENCE, Estimate
 from edgequad_lib.experiments.runs import Run
 from edgequad_lib.reports.aggregates import count_sites, sizes_by, study_counts
 from edgequad_lib.reports.comparisons import Finding
-from edgequad_lib.reports.configurations import UNDER_TEST, Study, is_pooled, is_withheld
+from edgequad_lib.reports.configurations import (
+    UNDER_TEST,
+    Study,
+    is_pooled,
+    is_withheld,
+    without_small_sites,
+)
 from edgequad_lib.reports.formats import METRICS, Metric, counted, listed, span
 from edgequad_lib.reports.subgroups import Predictions
 from edgequad_lib.reports.summary import choice_sentences, own_scores, within_site_scores
@@ -253,7 +259,9 @@ def _against_a_guess(run: Run, study: Study, name: str) -> Iterator[str]:
     error = study.ranking[means.iloc[0]] if len(means) else np.nan
     if np.isnan(error) and run.has_fits:
         tested = Predictions.of(run, study, name)
-        error = tested.task.score(tested.targets, tested.guesses)[tested.task.headline]
+        errors = pd.Series(np.abs(tested.targets - tested.guesses[:, 0]))
+        by_fit = errors.groupby(tested.subjects["fit_id"].to_numpy()).mean()
+        error = by_fit[without_small_sites(fits)["fit_id"]].mean()
     if not np.isnan(error):
         yield f"Always predicting the training mean gives {study.metric.text(error)}."
 

@@ -22,7 +22,7 @@ from edgequad_lib.reports.comparisons import (
     rank_table,
     share_table,
 )
-from edgequad_lib.reports.configurations import Study, data_line, studies
+from edgequad_lib.reports.configurations import UNDER_TEST, Study, data_line, studies
 from edgequad_lib.reports.external import external_caption, external_table
 from edgequad_lib.reports.findings import (
     beats_chance,
@@ -223,7 +223,7 @@ def _scores(run: Run, study: Study) -> Iterator[Item]:
         drawn = _only(study.fits, _featured(study, _MOST_ROWS))
         figure = figures.score_chart(drawn, subjects=study.subjects)
         yield Item(figure, "scores", folded="Each fit's score, as a figure")
-    if found := specification_curve(run, study):
+    if UNDER_TEST not in study.fits and (found := specification_curve(run, study)):
         figure, text = found
         figure.set_caption(text)
         yield Item(figure, "specification")
@@ -256,7 +256,7 @@ def _subgroups(run: Run, study: Study) -> Iterator[Item]:
 
 
 def _in_order(study: Study, rows: pd.DataFrame, family: str) -> pd.DataFrame:
-    """Sort comparisons so that the best model comes first, against its closest rival."""
+    """Sort comparisons so that the best model comes first, against its best rival."""
     sign = 1 if study.task.higher_is_better else -1
     rows = rows.assign(lead=sign * rows["difference"].fillna(rows["resampled_difference"]))
     if family in ("models", "atlases"):
@@ -276,11 +276,15 @@ def _in_order(study: Study, rows: pd.DataFrame, family: str) -> pd.DataFrame:
 
 def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[Item]:
     rows, metric = study.own_rows(comparisons), study.metric
-    is_reference_report = (rows["family"] == "reference").any()
     wanted = {"family": family, "metric": study.task.headline, "subjects": study.subjects}
     rows = rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
     n_rivals = study.fits.groupby("atlas")["name"].nunique().max()
-    if family == "models" and rows.empty and n_rivals > MOST_RIVALS and not is_reference_report:
+    if (
+        family == "models"
+        and rows.empty
+        and n_rivals > MOST_RIVALS
+        and UNDER_TEST not in study.fits
+    ):
         yield Item(
             f"More than {MOST_RIVALS} configurations on one atlas are not compared in pairs."
         )
@@ -293,10 +297,11 @@ def _compared(study: Study, comparisons: pd.DataFrame, family: str) -> Iterator[
     names = ["first", "second", "within"] if rows["within"].nunique() > 1 else ["first", "second"]
     cells = rows[names].rename(columns={"within": within})
     points = ", in points" if metric.scale == 100 else ", where lower is better"
-    text = (
-        f"{study.basis} First minus second in test {metric.name}{study.whose}{points}, with 95% "
-        "intervals."
-    )
+    what = "First minus second"
+    if family == "reference" and rows["first"].nunique() == 1:
+        what = f"The model {rows['first'].iloc[0]} minus each other one"
+        cells = cells.drop(columns="first").rename(columns={"second": "against"})
+    text = f"{study.basis} {what} in test {metric.name}{study.whose}{points}, with 95% intervals."
     if family == "atlases" and "method" not in cells:
         text += f" The method is {rows['within'].iloc[0]}."
     # A row shows the test that gives its finding. comparisons.csv has both.

@@ -52,7 +52,7 @@ class Predictions:
     guesses : ndarray of shape (n_predictions, n_outputs)
         The class shares, or the mean target, in the training part of the fit that predicted.
     subjects : DataFrame
-        The subject's row of ``Run.subjects``, and what the fit ``held_out``.
+        The subject's row of ``Run.subjects``, the ``fit_id``, and what that fit ``held_out``.
     strata : ndarray
         AUC and r compare only the predictions that share a value.
     """
@@ -74,6 +74,7 @@ class Predictions:
         table = held_out_predictions(run, fits.index)
         table = table[rows_by_subjects(table)[study.subjects]]
         own_fit = fits.loc[table["fit_id"]]
+        of_fit = {column: own_fit[column].to_numpy() for column in ("fit_id", "held_out")}
         guesses = {fit_id: _guess(run, fit) for fit_id, fit in fits.iterrows()}
         # A subgroup has few pairs within a fold, so a seed's folds are pooled, unless each is a
         # site: those fits were trained on too different subjects for their outputs to be compared.
@@ -82,7 +83,7 @@ class Predictions:
             task,
             *task.from_table(table),
             np.array([guesses[fit_id] for fit_id in table["fit_id"]]),
-            cohort.loc[table["subject_id"]].assign(held_out=own_fit["held_out"].to_numpy()),
+            cohort.loc[table["subject_id"]].assign(**of_fit),
             own_fit["fit_id" if by_site else "seed"].to_numpy(),
             Resamples(cohort),
         )

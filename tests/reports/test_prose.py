@@ -141,6 +141,23 @@ def test_the_best_of_several_has_an_interval_and_a_p_value_that_allow_for_the_ch
     assert logits[0] / logits[1] == pytest.approx(wider, rel=0.02)
 
 
+def test_an_error_and_a_low_accuracy_are_set_against_a_guess(tmp_path):
+    cohort = replace(weak_cohort(n_sites=1), target_column="age", classes=())
+    run = fit(tmp_path / "age", cohort, model="ridge", seeds=1, baselines=False)
+    parts = run.split(run.fits["fit_id"].item()).set_index("subject_id")["part"]
+    ages = cohort.subjects["age"]
+    error = (ages[parts.index[parts == "test"]] - ages[parts.index[parts == "train"]].mean()).abs()
+    assert numbers(paragraphs(run)[1])[-1] == pytest.approx(error.mean(), rel=0.005)
+
+    labels, site = np.arange(80) % 2 == 1, np.arange(80) >= 40
+    cohort = cohort_with(labels, scans=0.2 * (labels ^ site))
+    run = fit(
+        tmp_path / "low", cohort, model="logistic", protocol="leave-site-out", baselines=False
+    )
+    assert "is below the 50.0% of always naming" in opening(run)
+    assert "always naming" not in opening(random_run())
+
+
 def test_demographics_describe_each_class_and_test_only_independent_subjects():
     subjects = pd.DataFrame(
         {

@@ -33,7 +33,7 @@ def test_the_p_values_are_adjusted_for_just_the_models_own_comparisons(tmp_path,
     expected = np.maximum.accumulate(np.sort(2 * stats.t.sf(abs(t), 4)) * [3, 2, 1])
     np.testing.assert_allclose(np.sort(rows["p_holm"]), expected)
     shown = pd.read_csv(tmp_path / "report/compared_reference.csv")
-    assert list(shown["second"]) == ["bnt", "bqn", "gcn"]
+    assert list(shown["against"]) == ["bnt", "bqn", "gcn"]
 
 
 def test_the_findings_are_about_the_model_even_if_another_wins(tmp_path):

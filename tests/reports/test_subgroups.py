@@ -1,5 +1,6 @@
 """The threshold from training and the scores of subgroups, against scikit-learn."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -119,3 +120,20 @@ def test_nothing_about_subgroups_is_published(tmp_path):
 def test_a_network_refuses_class_weights_even_beside_a_model_that_takes_them(tmp_path):
     with pytest.raises(InputError, match=r"^readout cannot weight the classes"):
         benchmark(model=["ridge", "readout"], options="class_weight=balanced", out=tmp_path)
+
+
+def test_held_out_cohorts_follow_one_headline_with_their_own_scores(tmp_path):
+    cohort = weak_cohort(n_sites=2)
+    for name, rows in cohort.subjects.groupby("site"):
+        (tmp_path / name).mkdir()
+        for subject, series in zip(rows.index, cohort.select(rows.index).series, strict=True):
+            np.savetxt(tmp_path / name / f"{subject}.csv", series, "%.4f", ",")
+        rows[["label"]].to_csv(tmp_path / name / "participants.csv", index_label="subject")
+    pooled = f"{tmp_path / 'site0'}+{tmp_path / 'site1'}"
+    grids = [{"protocol": "leave-cohort-out"}, {"protocol": "kfold", "folds": 3}]
+    run = fit(tmp_path / "out", pooled, model="ridge", grids=grids, baselines=False)
+    (paragraphs,) = Report.of(run).findings.values()
+    assert "3-fold" in paragraphs[0]
+    for one in run.results.query("held_out != '' and subjects == 'test'").itertuples():
+        assert re.search(rf"{100 * one.auc:.1f}%( \([^)]*\))? in {one.held_out}", paragraphs[-1])
+    assert run.fits["held_out"].nunique() == 3
