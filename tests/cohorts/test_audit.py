@@ -159,3 +159,11 @@ def test_many_exclusions_of_one_cause_share_a_paragraph():
     many = audit(cohort.without(dict(list(reasons.items())[:50]))).text(full=True)
     assert many.count("too much motion") == 2 and "s049" in many
     assert "(mean 0.2 mm): s002" in audit(cohort.without({"s002": reasons["s002"]})).text(full=True)
+
+
+def test_sites_that_share_their_commonest_class_are_described_by_their_shares():
+    cohort = planted_cohort(200, 6, n_sites=2)
+    place = cohort.subjects.groupby("site").cumcount()
+    is_patient = place < cohort.subjects["site"].map({"site0": 5, "site1": 45})
+    cohort = with_columns(cohort, label=np.where(is_patient, "patient", "control"))
+    assert warned(cohort, "from 55% to 95%") or warned(cohort, "from 5% to 45%")
