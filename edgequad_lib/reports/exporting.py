@@ -173,7 +173,8 @@ def _card(run: Run, stored: StoredModel, configuration: Mapping[str, str]) -> st
         scores.append(
             (f"{where} (n = {row['n']}): 95% interval", f"{metric.text(row['score'])} ({limits})")
         )
-    asked = run.fits[~run.fits["baseline"]]
+    rivals = run.results[among(run.results, tests, ["dataset", "protocol", "with_covariates"])]
+    asked = rivals[~rivals["baseline"]]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("edgequad_lib.reports", "."),
         undefined=jinja2.StrictUndefined,
