@@ -124,7 +124,7 @@ planned = eq.benchmark(dataset=cohort, dry_run=True, **settings)
 # - two baselines: `confounds`, which sees only {term}`covariates <covariate>` such as age and site,
 #   and a standard linear model;
 # - the model with those covariates beside the edges, if it is one that can take them;
-# - if several cohorts were pooled, the model again with each cohort held out.
+# - if several cohorts were pooled, these again with each cohort held out.
 
 # %% tags=["remove-stdout"]
 models = set(searched.get("model", [model]))
@@ -142,7 +142,8 @@ if "+" in str(dataset) and "cohort" in cohort.subjects and protocol != "leave-co
     # Each cohort must be able to train a model, and ComBat cannot adjust one that it never saw.
     if len(n_classes) > 1 and n_classes.min() == len(cohort.classes) and harmonize != "combat":
         each_held_out = {"protocol": "leave-cohort-out", "folds": None, "splits": None}
-        grids.append(each_held_out | {"permutations": 0, "train_sizes": "none"})
+        each_held_out |= {"permutations": 0, "train_sizes": "none"}
+        grids += [grid | each_held_out for grid in grids]
 
 job = {"dataset": cohort, "grids": grids, **settings}
 job.setdefault("out", planned.attrs["out"] + "-study")
