@@ -107,7 +107,7 @@ def test_a_linear_model_can_do_what_it_declares(name):
             None,
             "LogisticRegressionCV",
         ),
-        ("ridge", "ridge regression", {"alpha": None}, "leave-one-out"),
+        ("ridge", "ridge regression", {"alpha": None, "class_weight": "none"}, "leave-one-out"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -125,7 +125,7 @@ def test_the_record_says_how_ridge_chose_its_penalty():
     assert "one group" in record("ridge", families)["model"]["tunes_itself"]
     assert "inner folds" in record("ridge", harmonize="combat")["model"]["tunes_itself"]
     tuned = record("ridge", tune="alpha=1+2")
-    assert (tuned["model"]["tunes_itself"], tuned["model"]["options"]) == ("", {})
+    assert tuned["model"]["tunes_itself"] == "" and "alpha" not in tuned["model"]["options"]
     assert tuned["configuration"]["search"] == {"alpha": (1.0, 2.0)}
 
 

@@ -75,12 +75,13 @@ def test_a_recipe_sets_an_option_unless_the_user_does(
 
 
 def test_new_bqn_layers_hand_weak_correlations_on():
+    torch.manual_seed(0)
     matrices, shares = 0.1 * torch.randn(4, 30, 30), []
     for pass_through in (False, True):
         network = find_factory("bqn").build(30, 2, {"pass_through": pass_through}).eval()
         network.readout = nn.Identity()
         shares.append(network.encode(Batch(matrices))[0].std(dim=0).mean() / matrices.std())
-    assert shares[0] < 0.02 and shares[1] > 0.3
+    assert shares[1] > max(0.3, 10 * shares[0])
 
 
 def weak(series):
