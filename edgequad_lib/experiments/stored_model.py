@@ -37,6 +37,7 @@ _LEAST_AGREEMENT = 0.8
 _AGE_TOLERANCE = 3
 #: How a cohort's note on the library's own denoising begins.
 _DENOISED = "Voxels were averaged by region. "
+_TRY_CENTRING = " If it has about the training share of each class, try centre_scores=true."
 CANNOT_RECOGNISE = (
     "An exported model holds nothing of its training subjects, so it cannot recognise them. If any "
     "are among the new subjects, the scores are too high."
@@ -216,8 +217,8 @@ class StoredModel:
             warnings.warn(
                 f"The model calls all these subjects {self.classes[decided.pop()]}: its threshold "
                 "does not carry over to this cohort, as is usual with another scanner. Go by the "
-                "AUC, which needs no threshold, or train on some subjects of this cohort. If it "
-                "has about the training share of each class, set centre_scores to true.",
+                "AUC, which needs no threshold, or train on some subjects of this cohort."
+                + ("" if predictions.attrs.get("centred") else _TRY_CENTRING),
                 stacklevel=2,
             )
         return score_intervals(
