@@ -325,3 +325,13 @@ for (cohort, method), fits in standard.groupby(["cohort", "method"]):
         "Difference": with_interval(gap(fits, before)) if len(before) else "–",
     }
 show(pd.DataFrame(table).T, f"The default recipe against the paper's. {described(standard)}")
+
+# %%
+marked = (standard["not_learned"] != "").groupby([standard["cohort"], standard["method"]]).sum()
+if own_logs:
+    assert list(marked[marked > 1].index) == [("ABIDE-Xu", "GIN")]
+    assert not marked.loc[:, ["BQN", "VREx"]].any()
+
+# %% [markdown]
+# BQN and VREx now learn in every fit. The exception is GIN on ABIDE-Xu. In its marked fits the training loss falls at once while the validation loss stays at chance, so waiting does not help it. A fit without a mark need not be a
+# good one, so read the AUCs too. The networks that are not in this table [have yet to be run](results_not_run.ipynb) under this recipe.
