@@ -70,8 +70,7 @@ def test_no_two_modules_import_each_other():
                 imports.add_edges_from((own, name) for name in names if name in files)
     assert len(imports) > 100
     circles = [one for one in networkx.strongly_connected_components(imports) if len(one) > 1]
-    annotations_only = {"edgequad_lib.layers.fast", "edgequad_lib.layers.subgraphs"}
-    assert [one for one in circles if one != annotations_only] == []
+    assert circles == []
 
 
 def test_no_code_knows_a_model_by_its_name():

@@ -22,8 +22,8 @@ from edgequad_lib.experiments.new_columns import rarest_levels
 from edgequad_lib.experiments.results import MIXED, score_rows
 from edgequad_lib.spreadsheets import to_csv
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, OnEpoch
-from edgequad_lib.training.loop import Diverged
+from edgequad_lib.training.learners import Inputs
+from edgequad_lib.training.loop import Diverged, OnEpoch
 from edgequad_lib.training.patterns import pattern_files
 from edgequad_lib.training.pipelines import Search
 from edgequad_lib.training.predictor import Predictor

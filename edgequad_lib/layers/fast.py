@@ -14,7 +14,7 @@ Plain form                 Fast form                   What it avoids
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,9 +23,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import conv2d, gelu, group_norm, linear
 
 from edgequad_lib.layers.common import in_float32
-
-if TYPE_CHECKING:
-    from edgequad_lib.layers.subgraphs import Edges, EdgeScorer
+from edgequad_lib.layers.edges import Edges
 
 #: What the edge scorer adds to a variance before it divides by its root.
 EPSILON = 1e-5
@@ -186,7 +184,7 @@ def _rectified_row_sums(rows: Tensor, columns: Tensor, kernel: Tensor, slope: fl
 # The edge scorer of GSAT, GMT and BrainOOD
 
 
-def edge_logits(scorer: "EdgeScorer", nodes: Tensor, edges: "Edges") -> Tensor:
+def edge_logits(scorer: Any, nodes: Tensor, edges: Edges) -> Tensor:
     """Return each directed edge's logit, of shape (n_subjects, n_slots).
 
     The first layer is a sum of two products per region, and its mean and variance over edges
@@ -231,7 +229,7 @@ class _EdgeLayers(torch.autograd.Function):
         targets: Tensor,
         second: Tensor,
         last: Tensor,
-        edges: "Edges",
+        edges: Edges,
         share: Tensor,
         rate: float,
         keeps_masks: bool,

@@ -14,7 +14,8 @@ from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import Factory
 from edgequad_lib.training.feature_learners import EstimatorLearner, LinearLearner
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
+from edgequad_lib.training.learners import Inputs, Learner
+from edgequad_lib.training.loop import OnEpoch
 from edgequad_lib.training.network_learner import NetworkLearner
 
 _LEARNERS: dict[str, type[Learner]] = {

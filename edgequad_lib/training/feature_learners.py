@@ -16,7 +16,8 @@ from edgequad_lib.models.linear import LinearModel
 from edgequad_lib.options import is_plain, option_parameters
 from edgequad_lib.training import covariates
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
+from edgequad_lib.training.learners import Inputs, Learner
+from edgequad_lib.training.loop import OnEpoch
 from edgequad_lib.training.patterns import raw_of
 from edgequad_lib.training.stacking import Stack, fit_stack, telling_columns
 

@@ -18,9 +18,8 @@ from edgequad_lib.models.base import Network
 from edgequad_lib.models.holdout import Fold
 from edgequad_lib.models.traits import Traits
 from edgequad_lib.training.configuration import Configuration
+from edgequad_lib.training.loop import OnEpoch
 
-#: Is given each epoch's row of the log.
-OnEpoch = Callable[[dict[str, float]], None]
 *_, _ONE_CLASS, _ONE_VALUE = NOT_LEARNED
 
 

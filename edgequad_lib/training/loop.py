@@ -17,7 +17,8 @@ from edgequad_lib.evaluation.task import Classification, Select, Task
 from edgequad_lib.models.base import Batch, InputMixup, Network, Output, Recipe
 from edgequad_lib.training.objectives import ERM
 
-Report = Callable[[dict[str, float]], None]
+#: Is given each epoch's row of the log.
+OnEpoch = Callable[[dict[str, float]], None]
 Precision = Literal["auto", "float32", "bfloat16"]
 _PREDICTION_BATCH = 32
 #: Subjects stay on a GPU if they take no more than this share of its free memory.
@@ -96,7 +97,7 @@ class Trainer:
         training: Batch,
         sites: Tensor,
         validation: Mapping[str, Batch],
-        report: Report | None = None,
+        report: OnEpoch | None = None,
     ) -> dict[str, Best]:
         """Return the weights that each validation part keeps. ``report`` gets each epoch's log."""
         recipe, task = self.recipe, self.task

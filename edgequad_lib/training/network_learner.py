@@ -17,8 +17,8 @@ from edgequad_lib.models.base import Batch, InputMixup, Network, Recipe
 from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import LogitsOnly, blaming
 from edgequad_lib.training.hardware import find_device, ordered_sums, repeatable
-from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
-from edgequad_lib.training.loop import Trainer, raw_outputs
+from edgequad_lib.training.learners import Inputs, Learner
+from edgequad_lib.training.loop import OnEpoch, Trainer, raw_outputs
 from edgequad_lib.training.objectives import ERM, OBJECTIVES
 
 #: A loss is at chance if it is above this share of the loss of a constant.

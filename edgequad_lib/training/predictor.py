@@ -24,8 +24,8 @@ from edgequad_lib.training import covariates, storage
 from edgequad_lib.training.building import fit_learner, new_learner, new_representation
 from edgequad_lib.training.configuration import OPTIONS, Configuration
 from edgequad_lib.training.hardware import repeatable
-from edgequad_lib.training.learners import Inputs, Learner, OnEpoch
-from edgequad_lib.training.loop import Diverged
+from edgequad_lib.training.learners import Inputs, Learner
+from edgequad_lib.training.loop import Diverged, OnEpoch
 from edgequad_lib.training.patterns import edge_pattern
 
 #: One validation part, several by the names of their checkpoints, or none.

@@ -13,8 +13,8 @@ from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.connectomes.scans import Layout
 from edgequad_lib.evaluation.task import task_of
 from edgequad_lib.training.costs import Cost
-from edgequad_lib.training.learners import Inputs, OnEpoch
-from edgequad_lib.training.loop import Diverged
+from edgequad_lib.training.learners import Inputs
+from edgequad_lib.training.loop import Diverged, OnEpoch
 from edgequad_lib.training.pipelines import Search
 from edgequad_lib.training.predictor import Predictor, inner_cohorts, tagged
 
