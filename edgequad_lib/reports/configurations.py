@@ -4,6 +4,7 @@ A configuration is one choice of dataset, atlas, model, options and protocol. It
 seed and fold.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -111,9 +112,12 @@ def named(fits: pd.DataFrame, ignore: Sequence[str] = ()) -> pd.DataFrame:
     """Add ``name``: the model, and those of the varying settings that are not to be ignored."""
     shown = [name for name in varying(fits) if name not in ignore]
     usual = ("", "none", "given", "erm", "standard")
+    short = _short_searches(fits["options"].unique())
 
     def name(fit: Any) -> str:
         words = {key: str(fit[key]) for key in shown if key != "model"}
+        if "options" in words:
+            words["options"] = short.get(words["options"], words["options"])
         if words.get("recipe") in ("own", "unified"):
             words["recipe"] += " recipe"
         kept = [word for key, word in words.items() if word not in usual or key == "dataset"]
@@ -123,6 +127,16 @@ def named(fits: pd.DataFrame, ignore: Sequence[str] = ()) -> pd.DataFrame:
     firsts = fits.drop_duplicates(list(CONFIGURATION))
     names = firsts[list(CONFIGURATION)].assign(name=list(map(name, firsts.to_dict("records"))))
     return fits.drop(columns="name", errors="ignore").merge(names, on=list(CONFIGURATION))
+
+
+def _short_searches(labels: Sequence[str]) -> dict[str, str]:
+    """Write ``tune.atlas=a+b`` as ``tuned atlas``, unless that would make two labels alike."""
+    search = re.compile(r"(,?)tune\.(atlas|connectivity|model)=[^,]*")
+    short = {
+        label: search.sub(lambda found: f"{found[1] and ', '}tuned {found[2]}", str(label))
+        for label in labels
+    }
+    return short if len(set(short.values())) == len(short) else {}
 
 
 def atlas_names(fits: pd.DataFrame) -> pd.Series:

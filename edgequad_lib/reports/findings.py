@@ -72,7 +72,9 @@ def findings(run: Run, study: Study, comparisons: pd.DataFrame) -> list[str]:
     ]
     paragraphs = [
         _question(run, study),
-        " ".join([*_best(run, study, name), *choice_sentences(study.fits)]),
+        " ".join(
+            [*_best(run, study, name), *choice_sentences(study.fits[study.fits["name"] == name])]
+        ),
         " ".join(dict.fromkeys(comparisons_made)),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -290,6 +292,11 @@ def _permutation_test(run: Run, study: Study, name: str) -> Iterator[str]:
             f"{counted(test['permutations'], 'shuffle')}{within}, gives "
             f"p = {min(test['p'] * n_rivals, 1):.2g}."
         )
+        if test["p"] * n_rivals <= ALPHA and beats_chance(run, study, name) is False:
+            yield (
+                "That test says that these scans hold some signal; the interval, which errs on the "
+                "wide side, says that too few subjects were tested to tell how much."
+            )
         if (needed := round(n_rivals / ALPHA) - 1) > test["permutations"]:
             yield f"It takes at least {needed} shuffles to reach p ≤ {ALPHA}."
 

@@ -130,6 +130,8 @@ def _searches(fits: pd.DataFrame) -> list[dict[str, Any]]:
                     if given.get("select") in ("loss", "accuracy")
                     else headline,
                     "validates": first["n_validation"] > 0,
+                    "with_covariates": bool(given.get("with_covariates")),
+                    "protocol": first["protocol"] if fits["protocol"].nunique() > 1 else "",
                     "choices": choice_sentences(rows),
                 }
             )
