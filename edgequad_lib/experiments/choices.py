@@ -1,14 +1,17 @@
 """What the fits chose, where ``tune`` searched the atlas, the connectivity or the model."""
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from edgequad_lib.experiments.jobs import CONFIGURATION
-from edgequad_lib.options import parse_options
+from edgequad_lib.options import format_options, parse_options
 from edgequad_lib.training.configuration import PIPELINE_AXES
 
 CHOICE_COLUMNS = (*CONFIGURATION, "setting", "value", "times_chosen", "fits")
+CHOSEN_SETTINGS = ("atlas", "parcels", "connectivity", "model", "objective", "recipe")
 
 
 def searched_in(options: str) -> dict[str, list[str]]:
@@ -21,6 +24,17 @@ def searched_in(options: str) -> dict[str, list[str]]:
     """
     given = parse_options(options) if "tune." in options else {}
     return {n: given[f"tune.{n}"].split("+") for n in PIPELINE_AXES if f"tune.{n}" in given}
+
+
+def choices_of(fit: Mapping[Any, Any]) -> dict[str, str]:
+    """Return all that the user chose for a row of ``Run.fits``: its settings and its options."""
+    settings = {name: fit[name] for name in CHOSEN_SETTINGS if fit[name] != "none"}
+    return settings | parse_options(fit["options"])
+
+
+def as_written(candidate: Mapping[str, Any]) -> dict[str, str]:
+    """Return a candidate's values as a label writes them."""
+    return parse_options(format_options(candidate))
 
 
 def choice_counts(fits: pd.DataFrame) -> pd.DataFrame:

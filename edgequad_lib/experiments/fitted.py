@@ -97,7 +97,7 @@ def _fitted(fit: Mapping[Any, Any], record: Mapping[str, Any]) -> Fitted:
         model, settings = _from_label(fit, record)
     chosen = record["details"].get("candidate", {}) if record else parse_options(fit["chosen"])
     tuned = {name: TUNED for name in chosen if name not in PIPELINE_AXES}
-    options = {name: value for name, value in model["options"].items() if value is not None}
+    options = {n: value for n, value in model["options"].items() if value not in (None, "none")}
     if fit["epochs"]:
         options = {name: model["options"][name] for name in model["changed"]}
     recipe = record.get("recipe") or {}

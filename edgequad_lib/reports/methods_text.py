@@ -10,11 +10,10 @@ from edgequad_lib.connectomes.extraction import PREPROCESSING
 from edgequad_lib.errors import some
 from edgequad_lib.evaluation.splits import SMALLEST_SITE
 from edgequad_lib.evaluation.statistics import ALPHA
-from edgequad_lib.experiments.choices import searched_in
+from edgequad_lib.experiments.choices import choices_of, searched_in
 from edgequad_lib.experiments.fitted import Fitted, fitted_configurations
 from edgequad_lib.experiments.jobs import CONFIGURATION
 from edgequad_lib.experiments.runs import COHORT, Run
-from edgequad_lib.options import parse_options
 from edgequad_lib.reports.aggregates import aggregate, count_sites, sizes_by, study_counts
 from edgequad_lib.reports.configurations import (
     UNDER_TEST,
@@ -119,7 +118,7 @@ def _searches(fits: pd.DataFrame) -> list[dict[str, Any]]:
     for _, rows in fits.groupby(list(CONFIGURATION), sort=False):
         first = rows.iloc[0]
         if searched_in(first["options"]):
-            given = parse_options(first["options"])
+            given = choices_of(first)
             axes = {n.removeprefix("tune."): given[n] for n in given if n.startswith("tune.")}
             headline = METRICS[task_of_fits(rows).headline].name
             found.append(

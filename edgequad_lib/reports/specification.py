@@ -1,15 +1,13 @@
 """How much the pipeline matters: the specification curve."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from edgequad_lib.analysis.style import Canvas, panels, wrapped
-from edgequad_lib.experiments.choices import searched_in
+from edgequad_lib.experiments.choices import CHOSEN_SETTINGS, as_written, choices_of, searched_in
 from edgequad_lib.experiments.runs import Run
-from edgequad_lib.options import format_options, parse_options
 from edgequad_lib.reports.configurations import Study
 from edgequad_lib.reports.formats import Metric
 
@@ -17,7 +15,6 @@ from edgequad_lib.reports.formats import Metric
 _FEWEST = 3
 #: A setting with more values than this is not drawn beneath the curve.
 _MOST_VALUES = 20
-_SETTINGS = ("atlas", "parcels", "connectivity", "model", "objective", "recipe")
 
 
 def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:
@@ -35,7 +32,7 @@ def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:
     scores = study.ranking[plain.index].dropna()
     nested = study.ranking[study.ranking.index.isin(fits.loc[is_search, "name"])].dropna()
     if len(scores) >= _FEWEST:
-        choices = pd.DataFrame(map(_choices_of, plain.loc[scores.index].to_dict("records")))
+        choices = pd.DataFrame(map(choices_of, plain.loc[scores.index].to_dict("records")))
         label = f"Test {metric.label}"
         caption = f"{legend} The best score is optimistic, since the test subjects pick it."
     elif len(nested) and run.has_fits:
@@ -44,7 +41,7 @@ def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:
         scores = pd.DataFrame([[one["score"] for one in fit] for fit in each], dtype=float).mean()
         if len(scores := scores.dropna()) < 2:
             return None
-        choices = pd.DataFrame([_as_text(each[0][number]["choice"]) for number in scores.index])
+        choices = pd.DataFrame([as_written(each[0][number]["choice"]) for number in scores.index])
         where = "Validation" if own["n_validation"].any() else "Inner-fold"
         label = f"{where} {metric.label}"
         caption = f"{legend} Scores are means over fits, each without its own test subjects."
@@ -60,15 +57,6 @@ def specification_curve(run: Run, study: Study) -> tuple[Canvas, str] | None:
     return figure, f"{study.basis} {caption}"
 
 
-def _choices_of(fit: Mapping[Any, Any]) -> dict[str, str]:
-    settings = {name: fit[name] for name in _SETTINGS if fit[name] != "none"}
-    return settings | parse_options(fit["options"])
-
-
-def _as_text(choice: Mapping[str, Any]) -> dict[str, str]:
-    return parse_options(format_options(choice))
-
-
 def _draw(
     scores: np.ndarray,
     choices: pd.DataFrame,
@@ -79,7 +67,7 @@ def _draw(
     """Draw the scores, and a row of marks for each value of each setting that varies."""
     counts = choices.nunique(dropna=False)
     settings = [name for name in choices if 1 < counts[name] <= _MOST_VALUES]
-    settings.sort(key=lambda name: name not in _SETTINGS)
+    settings.sort(key=lambda name: name not in CHOSEN_SETTINGS)
     values = {name: choices[name].sort_index().dropna().unique() for name in settings}
     columns = np.arange(1, len(scores) + 1)
     height = 0.3 + 0.19 * sum(len(one) + 0.5 for one in values.values())
