@@ -252,8 +252,7 @@ shown(permutations, titles, 0)
 # ## Many fits
 #
 # Fits do not depend on each other, so a run gives one to each core. A process that does fits is called a *worker*. We timed the same short fits of
-# `edgequad` on the simulated cohort with one worker and with two, by the clock and with the workers' start included. This log is older than the others:
-# its fits were slower, and its workers were Dask's.
+# `edgequad` on the simulated cohort with one worker and with two, by the clock and with the workers' start included.
 
 # %% tags=["hide-input"]
 shown(

@@ -7,14 +7,16 @@ import numpy as np
 
 from edgequad_lib.models.holdout import Fold, Holdout, calibrated
 
+#: Eigenvalues, eigenvectors, and the mean of the diagonal.
+Spectrum = tuple[np.ndarray, np.ndarray, float]
 #: The penalties that ``ridge`` tries, as multiples of the centred features' mean squared norm.
 _RIDGE_PENALTIES = np.logspace(-3, 2, 11)
 #: The spectra of a training part and of its five inner folds. Permutations ask for them again.
-_SPECTRA: dict[tuple[tuple[int, ...], bytes], tuple[np.ndarray, np.ndarray, float]] = {}
+_SPECTRA: dict[tuple[tuple[int, ...], bytes], Spectrum] = {}
 _MOST_SPECTRA = 6
 
 
-def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _spectrum(centred: np.ndarray) -> Spectrum:
     """Return the Gram matrix's eigenvalues and eigenvectors, and the mean of its diagonal.
 
     With fewer features than subjects, only those of the features' span are returned. They come
@@ -38,36 +40,51 @@ def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     return _SPECTRA[key]
 
 
-def _ridge_fit(
-    centred: np.ndarray,
-    targets: np.ndarray,
-    holdout: Holdout,
-    alpha: float | None,
-    one_penalty: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the dual coefficients and the held-out predictions, shaped like ``targets``.
-
-    With the Gram matrix K of the centred features X, the weights are Xᵀ (K + alpha I)⁻¹ y. One
-    eigendecomposition of K gives that inverse for every penalty and every column of targets.
-    """
+def _fresh_spectrum(centred: np.ndarray, holdout: Holdout) -> Spectrum:
+    """Return a training part's spectrum, and forget those of earlier parts."""
     if len(_SPECTRA) > (_MOST_SPECTRA if holdout.folds else 1):
         _SPECTRA.clear()
-    values, vectors, scale = _spectrum(centred)
-    penalties = scale * _RIDGE_PENALTIES if alpha is None else np.array([alpha])
+    return _spectrum(centred)
+
+
+def _penalties(
+    spectrum: Spectrum, targets: np.ndarray, holdout: Holdout, alpha: float | None, shared: bool
+) -> np.ndarray:
+    """Return the penalty with the lowest held-out error: for each column, or one ``shared``."""
+    if alpha is not None:
+        return np.array([alpha])
+    penalties = spectrum[2] * _RIDGE_PENALTIES
+    errors = _held_out_errors(spectrum, targets, holdout, penalties)
+    squares = np.array([np.einsum("ij,ij->j", one, one) for one in errors])
+    return penalties[(squares.sum(axis=1, keepdims=True) if shared else squares).argmin(axis=0)]
+
+
+def _duals(spectrum: Spectrum, targets: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Return the dual coefficients (K + alpha I)⁻¹ y, where K is the features' Gram matrix.
+
+    One eigendecomposition of K gives that inverse for every penalty and every column of targets.
+    """
+    values, vectors, _ = spectrum
+    return vectors @ (vectors.T @ targets / (values[:, None] + penalties))
+
+
+def _ridge_fit(
+    centred: np.ndarray, targets: np.ndarray, holdout: Holdout, alpha: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the dual coefficients and the held-out predictions, under one penalty for all."""
+    spectrum = _fresh_spectrum(centred, holdout)
+    penalty = _penalties(spectrum, targets, holdout, alpha, shared=True)
+    (errors,) = _held_out_errors(spectrum, targets, holdout, penalty)
+    return _duals(spectrum, targets, penalty), targets - errors
+
+
+def _held_out_errors(
+    spectrum: Spectrum, targets: np.ndarray, holdout: Holdout, penalties: np.ndarray
+) -> Iterator[np.ndarray]:
     if holdout.folds:
-        candidates = _fold_errors(holdout.folds, targets, penalties)
-    else:
-        candidates = _left_out_errors(values, vectors, targets, penalties, holdout.groups)
-    best, lowest = np.zeros(targets.shape[1], dtype=int), np.full(targets.shape[1], np.inf)
-    best_errors = np.zeros(targets.shape, dtype=_precision(targets))
-    for number, errors in enumerate(candidates):
-        squares = np.einsum("ij,ij->j", errors, errors)
-        squares = np.full_like(squares, squares.sum()) if one_penalty else squares
-        better = squares < lowest
-        best[better], lowest[better] = number, squares[better]
-        np.copyto(best_errors, errors, where=better)
-    duals = vectors @ (vectors.T @ targets / (values[:, None] + penalties[best]))
-    return duals, targets - best_errors
+        return _fold_errors(holdout.folds, targets, penalties)
+    values, vectors, _ = spectrum
+    return _left_out_errors(values, vectors, targets, penalties, holdout.groups)
 
 
 def _precision(targets: np.ndarray) -> np.dtype:
@@ -99,7 +116,8 @@ def _left_out_errors(
     outside = centred - basis @ projected if len(values) < n_subjects - 1 else 0
     for penalty in penalties:
         kept = penalty / (values + penalty)
-        residuals = outside + basis @ (kept.astype(precision)[:, None] * projected)
+        residuals = (basis * kept.astype(precision)) @ projected
+        residuals += outside
         diagonal = 1 - 1 / n_subjects - squares @ (1 - kept)
         errors = residuals / diagonal.astype(precision)[:, None]
         for rows in families:
@@ -142,7 +160,7 @@ def ridge_classifier(
     signs = 2 * np.eye(labels.max() + 1)[labels] - 1
     signs = signs[:, 1:] if signs.shape[1] == 2 else signs
     centre = features.mean(axis=0, dtype=np.float64)
-    dual, held_out = _ridge_fit(features - centre, signs, holdout, alpha, one_penalty=True)
+    dual, held_out = _ridge_fit(features - centre, signs, holdout, alpha)
     weights = dual.T @ (features - centre)
     return calibrated(weights, signs.mean(axis=0) - weights @ centre, held_out, labels, balanced)
 
@@ -157,5 +175,8 @@ def ridge_predictions(
 ) -> np.ndarray:
     centre = train.mean(axis=0, dtype=np.float64)
     centred = train - centre
-    dual, _ = _ridge_fit(centred, targets, holdout or Holdout(), alpha)
+    holdout = holdout or Holdout()
+    spectrum = _fresh_spectrum(centred, holdout)
+    penalties = _penalties(spectrum, targets, holdout, alpha, shared=False)
+    dual = _duals(spectrum, targets, penalties)
     return np.linalg.multi_dot([test - centre, centred.T, dual]) + targets.mean(axis=0)
