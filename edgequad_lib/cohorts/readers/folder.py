@@ -10,7 +10,8 @@ import pandas as pd
 
 from edgequad_lib.cohorts.cohort import Cohort
 from edgequad_lib.cohorts.column_types import Rule
-from edgequad_lib.cohorts.columns import id_order
+from edgequad_lib.cohorts.columns import find_column, has_column, id_order
+from edgequad_lib.cohorts.confounding import ALPHA, associations
 from edgequad_lib.cohorts.readers import (
     assembly,
     checks,
@@ -26,7 +27,7 @@ from edgequad_lib.cohorts.readers.motion import motion_from_json
 from edgequad_lib.connectomes.atlases import atlas_size, canonical, clustering_of, merge_hemispheres
 from edgequad_lib.connectomes.clustering import clustered
 from edgequad_lib.connectomes.scans import Scans
-from edgequad_lib.errors import InputError
+from edgequad_lib.errors import InputError, some
 from edgequad_lib.options import check_options
 
 
@@ -65,6 +66,7 @@ def read_folder(
         raise InputError(f"This {needless[0]} applies to {needed}, but the dataset holds {held}.")
     try:
         subjects, entries = enrolment.enrol(found, dataset, context)
+        _refuse_telling_versions(subjects, entries, context)
         if images:
             image, recordings = fmriprep.read_images(entries, context)
             kind, name, regions, neighbours = "series", image.name, image.regions, image.neighbours
@@ -169,3 +171,24 @@ def _on_atlas(scans: Scans, parcels: str | None, neighbours: Any, context: Conte
     if clustering_of(scans.atlas):
         note(f"The parcels of {scans.atlas} come with the files; none are fitted here.")
     return scans
+
+
+def _refuse_telling_versions(
+    subjects: pd.DataFrame, entries: list[Entry], context: Context
+) -> None:
+    """Refuse scans whose space or grid goes with the outcome: a model could score by that alone."""
+    versions = pd.Series({entry.subject: entry.variant for entry in entries})
+    name = context.columns.get("target", "label")
+    if versions.nunique() < 2 or not (context.labelled and has_column(subjects, name)):
+        return
+    outcome = (
+        subjects[find_column(subjects, name, "target_column")].reindex(versions.index).dropna()
+    )
+    marks = pd.get_dummies(versions[outcome.index]).to_numpy(float)
+    found = some(version or "unmarked" for version in versions.unique())
+    if outcome.nunique() > 1 and associations(marks, outcome)[1] < ALPHA:
+        context.doubt(
+            f"The scans are of different versions ({found}), "
+            f"and the version goes with the {name}, so a model could score by it alone. Process "
+            "all scans alike, or choose one version with the data option files."
+        )

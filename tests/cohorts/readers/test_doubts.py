@@ -11,6 +11,7 @@ from edgequad_lib import load_cohort
 from edgequad_lib.errors import InputError
 from tests.cohorts.readers import writers as w
 from tests.cohorts.readers.test_kinds import N_SUBJECTS, csv, for_any_study, said
+from tests.people import People
 
 PEOPLE = pd.DataFrame({"group": ["control", "patient"] * 6})
 
@@ -182,3 +183,17 @@ def test_gretnas_folders(study, form):
     study.table()
     cohort = study.check(study.read(form, {"scale": "z"} if form == "copied" else {}))
     assert (cohort.series is None) == bool(form)
+
+
+@pytest.mark.parametrize("settings", [{}, {"target_column": "score"}])
+def test_a_space_that_goes_with_the_outcome_is_refused(settings, tmp_path):
+    ill, ids = np.arange(20) % 2, [f"sub-{row:02}" for row in range(20)]
+    for subject, space, series in zip(ids, ill, People().strangers(20), strict=True):
+        path = tmp_path / f"{subject}_space-{'ab'[space]}_seg-X_timeseries.tsv"
+        pd.DataFrame(series).add_prefix("region").to_csv(path, sep="\t", index=False)
+    table = {"participant_id": ids, "group": np.where(ill, "patient", "control")}
+    table["score"] = 10 * ill + np.arange(20) / 4
+    pd.DataFrame(table).to_csv(tmp_path / "participants.csv", index=False)
+    with pytest.raises(InputError, match="the version goes with"):
+        load_cohort(tmp_path, **settings)
+    assert len(load_cohort(tmp_path, labelled=False)) == 20
