@@ -87,15 +87,12 @@ class KnownScans:
     @classmethod
     def of(cls, cohort: Cohort) -> Self | None:
         """Describe a cohort; None if it has too few regions or subjects."""
-        scans = cohort.views[0]
-        if len(scans.regions) < prints.FEWEST_REGIONS or len(scans) < prints.FEWEST_SUBJECTS:
+        _, alike, vectors, some = alike_scans(cohort.views[0], cells_of(cohort))
+        if vectors is None or some is None:
             return None
-        persons = np.arange(len(scans))
-        for rows in alike_scans(scans, cells_of(cohort)).persons:
+        persons, usual = np.arange(len(cohort)), prints.usual(some)
+        for rows in alike:
             persons[rows] = rows[0]
-        inverses = prints.inverse_edges(prints.correlations(scans))
-        usual, some = prints.usual(inverses), prints.sample(inverses)
-        vectors = prints.fingerprints(inverses, usual)
         vectors *= 127 / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-12)
         units = prints.standardised_rows(some)
         reliability = np.median(upper_triangle(units @ units.T)).clip(0, 1)

@@ -69,11 +69,15 @@ def with_ties(cohort: Cohort) -> Cohort:
 
 
 class AlikeScans(NamedTuple):
-    """The rows that hold one scan; those that seem one person or family; and the evidence."""
+    """The rows that hold one scan; those that seem one person or family; and the evidence.
+
+    ``some_inverses`` is the ``sample`` of ``inverse_edges`` that the fingerprints were centred on.
+    """
 
     copies: Rows
     persons: Rows
-    fingerprints: np.ndarray | None
+    fingerprints: np.ndarray | None = None
+    some_inverses: np.ndarray | None = None
 
 
 def alike_scans(scans: Scans, cells: Sequence[np.ndarray] = ()) -> AlikeScans:
@@ -82,10 +86,11 @@ def alike_scans(scans: Scans, cells: Sequence[np.ndarray] = ()) -> AlikeScans:
     ``cells`` are ways to number the rows, such as by site, that explain why scans are alike.
     """
     if len(scans.regions) < prints.FEWEST_REGIONS or len(scans) < 2:
-        return AlikeScans([], [], None)
+        return AlikeScans([], [])
     matrices = prints.correlations(scans)
     inverses = prints.inverse_edges(matrices)
     vectors = prints.fingerprints(inverses, prints.usual(inverses))
+    some_inverses = prints.sample(inverses).copy()
     del inverses
     nearest, gaps = _nearest(vectors)
     copies = [
@@ -95,7 +100,7 @@ def alike_scans(scans: Scans, cells: Sequence[np.ndarray] = ()) -> AlikeScans:
         if _same_edges(matrices[row], matrices[other])
     ]
     if len(scans) < prints.FEWEST_SUBJECTS:
-        return AlikeScans(connected(copies), connected(copies), None)
+        return AlikeScans(connected(copies), connected(copies))
 
     def standing_out(gap: float) -> Rows:
         found = connected(_mutual_pairs(nearest, gaps, gap))
@@ -107,7 +112,7 @@ def alike_scans(scans: Scans, cells: Sequence[np.ndarray] = ()) -> AlikeScans:
     for rows in persons:
         pairs = np.argwhere(np.triu(vectors[rows] @ vectors[rows].T, 1) > _SAME_FINGERPRINT)
         copies += [[rows[first], rows[second]] for first, second in pairs]
-    return AlikeScans(connected(copies), connected(copies + persons), vectors)
+    return AlikeScans(connected(copies), connected(copies + persons), vectors, some_inverses)
 
 
 def connected(sets: Iterable[Sequence[int]]) -> Rows:
