@@ -1,7 +1,5 @@
 """Each network's training step in float32 and in bfloat16, in turns."""
 
-import statistics
-
 import pandas as pd
 
 from edgequad_lib.cohorts.simulator import Simulation
@@ -10,7 +8,7 @@ from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
 from edgequad_lib.training.hardware import keep_freed_memory, repeatable
 from edgequad_lib.training.profiling import training_batch, training_step
-from tests.benchmarks.steps import seconds
+from tests.benchmarks.steps import median_ms
 
 
 def step_in(precision, name, cohort):
@@ -28,11 +26,6 @@ def measure(names=NETWORKS, rounds=5, budget=1):
     for name in names:
         with repeatable(0):
             steps = [step_in(precision, name, cohort) for precision in ("float32", "bfloat16")]
-            for step in steps:
-                step()
-            times = []
-            while len(times) < rounds or sum(map(sum, times)) < budget:
-                times.append([seconds(step) for step in steps])
-        full, half = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
+            full, half = median_ms(steps, rounds, budget)
         rows.append({"model": name, "float32_ms": full, "bfloat16_ms": half, "ratio": full / half})
     return pd.DataFrame(rows).round(2)

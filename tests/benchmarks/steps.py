@@ -35,6 +35,16 @@ def seconds(work):
     return time.process_time() - started
 
 
+def median_ms(steps, rounds, budget):
+    """Warm up, then time the steps in turns: ``rounds`` times, and until ``budget`` is spent."""
+    for step in steps:
+        step()
+    times = []
+    while len(times) < rounds or sum(map(sum, times)) < budget:
+        times.append([seconds(step) for step in steps])
+    return [1e3 * statistics.median(column) for column in zip(*times, strict=True)]
+
+
 def measure(names=NETWORKS, rounds=3, budget=3):
     """Median CPU time at batch 16 and 116 regions, on one thread and simulated subjects.
 
@@ -51,11 +61,6 @@ def measure(names=NETWORKS, rounds=3, budget=3):
                 plain_step(name, network, batch),
                 training_step(Configuration.of(factory), network, batch),
             )
-            for step in steps:
-                step()
-            times = []
-            while len(times) < rounds or sum(map(sum, times)) < budget:
-                times.append([seconds(step) for step in steps])
-        plain, tuned = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
+            plain, tuned = median_ms(steps, rounds, budget)
         rows.append({"model": name, "plain_ms": plain, "tuned_ms": tuned, "ratio": plain / tuned})
     return pd.DataFrame(rows).round(2)
