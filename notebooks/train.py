@@ -54,8 +54,8 @@ covariates = None  # the columns that confounds reads; age+sex+motion+site
 model = "edgequad"  # a registered name, or package.module:factory
 objective = "erm"  # erm, coral, irm, groupdro, vrex or mixup
 recipe = "standard"  # standard, or the papers' unified or own
-epochs = None  # the most epochs; standard has 200
-patience = None  # epochs without progress before stopping; standard has 20
+epochs = None  # the most epochs; standard has 100
+patience = None  # epochs without progress before stopping; standard has 10
 options = None  # other hyperparameters, such as the rank
 tune = None  # paper, or a grid to search within each split
 protocol = "random"  # random, kfold, site-holdout, leave-site-out or leave-cohort-out
@@ -125,7 +125,7 @@ notebook.cohort_figure(cohort)
 # Every network is trained in the same way, which we call the `standard` recipe. It follows
 # {cite:t}`edgequad`: the Adam optimiser, batches of 16 subjects, a weight decay of $10^{-4}$, and a
 # {term}`learning rate` that falls from $10^{-4}$ to $10^{-5}$ over 200 epochs. We also stop after
-# 20 epochs without a better checkpoint; `patience=0` turns that off. The search for a checkpoint
+# 10 epochs without a better checkpoint; `patience=0` turns that off. The search for a checkpoint
 # starts once the training loss is a tenth below that of guessing, so that we do not keep a network
 # that has yet to learn.
 #

@@ -69,6 +69,7 @@ class BrainOOD(Network):
     """
 
     recipe = replace(GIN.recipe, lr=2e-3, epochs=50)
+    standard_options = GIN.standard_options
     head: nn.Linear
     head_type: ClassVar[type[nn.Linear]] = nn.Linear
 

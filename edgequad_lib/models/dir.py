@@ -38,6 +38,7 @@ class DIR(Network):
     """
 
     recipe = replace(GIN.recipe, batch_size=16)
+    standard_options = GIN.standard_options
     needs_classes = True
 
     def __init__(

@@ -1,5 +1,7 @@
 """The graph isomorphism network (Xu et al., 2018), backbone of BrainOOD and its baselines."""
 
+from types import MappingProxyType
+
 import torch
 from torch import Tensor, nn
 
@@ -90,6 +92,8 @@ class GIN(Network):
     recipe = Recipe(
         lr=1e-3, weight_decay=0.0, batch_size=64, patience=0, schedule="step", summed=False
     )
+    # In a sum over a fifth of the brain, a region's own row counts for little.
+    standard_options = MappingProxyType({"density": 0.05})
 
     def __init__(
         self,

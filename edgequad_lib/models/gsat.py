@@ -41,6 +41,7 @@ class GSAT(Network):
     """
 
     recipe = GIN.recipe
+    standard_options = GIN.standard_options
 
     def __init__(
         self,

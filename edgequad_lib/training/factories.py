@@ -75,8 +75,9 @@ class Factory:
 
     @property
     def standard_options(self) -> Mapping[str, Any]:
-        """The options that the ``standard`` recipe sets."""
-        return getattr(self.target, "standard_options", {})
+        """The options that the ``standard`` recipe sets. A subclass may no longer take them."""
+        options = getattr(self.target, "standard_options", {})
+        return {name: value for name, value in options.items() if name in self.option_types}
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -32,8 +32,8 @@ _NEVER_LEFT_CHANCE, _STOPPED_EARLY, *_ = NOT_LEARNED
 LEAST_DENSITY, STANDARD_DENSITY = 0.01, 0.1
 
 #: ``unified`` and ``own`` are the papers' settings. ``standard`` is ``unified``, changed where a
-#: network or an objective would not learn.
-_SHARED_RECIPES = {"standard": Recipe(learned_below=0.9), "unified": Recipe()}
+#: network or an objective would not learn, and it stops sooner.
+_SHARED_RECIPES = {"standard": Recipe(learned_below=0.9, patience=10), "unified": Recipe()}
 _RECIPE_OPTIONS = ("epochs", "patience", "lr", "weight_decay", "batch_size")
 
 #: What ``Network.derive`` gave for recent subjects, who come back in every split.

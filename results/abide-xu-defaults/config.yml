@@ -4,10 +4,9 @@ group_column: none  # the papers keep the duplicate scans
 name: abide-xu
 participants: nilearn_data/ABIDE_pcp/Phenotypic_V1_0b_preprocessed1.csv
 classes: control=2,autism=1
-grids:
-  - {model: [readout, bqn, gin]}
-  - {model: gin, objective: vrex}
-  - {model: [gcn, edgequad, edgequad-released]}
-  - {model: gin, objective: [coral, irm, groupdro, mixup]}
-  - {model: [braingnn, gat, dir, brainnetcnn, bnt, gps, alter, contrastpool, contrasformer]}
-  - {model: [gsat, gmt, brainood, brainood-released]}
+grids:  # the quickest first
+  - {model: [gin, readout, bqn]}
+  - {model: gin, objective: [vrex, coral, irm, groupdro, mixup]}
+  - {model: [gcn, braingnn, dir, edgequad-released, edgequad]}
+  - {model: [contrastpool, contrasformer, gat, gps, brainnetcnn, gsat, bnt, alter]}
+  - {model: [brainood, brainood-released, gmt]}

@@ -2,10 +2,9 @@
 dataset: adhd200/aal116
 name: adhd200
 classes: control=0,adhd=1+2+3
-grids:
-  - {model: [readout, bqn, gin]}
-  - {model: gin, objective: vrex}
-  - {model: [gcn, edgequad, edgequad-released]}
-  - {model: gin, objective: [coral, irm, groupdro, mixup]}
-  - {model: [braingnn, gat, dir, brainnetcnn, bnt, gps, alter, contrastpool, contrasformer, biobgt]}
-  - {model: [gsat, gmt, brainood, brainood-released]}
+grids:  # the quickest first
+  - {model: [gin, readout, bqn]}
+  - {model: gin, objective: [vrex, coral, irm, groupdro, mixup]}
+  - {model: [gcn, braingnn, dir, edgequad-released, edgequad]}
+  - {model: [contrastpool, contrasformer, gat, gps, brainnetcnn, gsat, bnt, alter]}
+  - {model: [brainood, brainood-released, gmt, biobgt]}

@@ -229,8 +229,10 @@ def unified_recipe():
 
 def standard_recipe():
     """All that it changes, besides what ``unified_recipe`` covers."""
+    recipe = network_learner.recipe_of(Configuration.of(find_factory("readout")), None)
     changes = [
-        network_learner.recipe_of(Configuration.of(find_factory("readout")), None).learned_below,
+        recipe.learned_below,
+        recipe.patience,
         network_learner.LEAST_DENSITY,
         network_learner.STANDARD_DENSITY,
         [(name, kind.standard) for name, kind in OBJECTIVES.items() if kind.standard],
@@ -305,7 +307,6 @@ PARTS = {
         "clip": partial(trained, clip=0.1),
         "lr factors": partial(trained, lr_factors=(("head", 3.0),)),
         "unified recipe": unified_recipe,
-        "standard recipe": standard_recipe,
         "regression": partial(trained, REGRESSION),
         # On a noisy cohort the validation scores wander, and each rule keeps another epoch.
         **{
@@ -313,6 +314,7 @@ PARTS = {
             for rule in ("loss", "auc", "accuracy", "last", "average")
         },
     },
+    "standard recipe": {"changes": standard_recipe},
     "objectives": {
         **{name: partial(trained, objective=name) for name in OBJECTIVES},
         # At its default, GroupDRO's weights hardly move in so few steps.

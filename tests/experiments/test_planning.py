@@ -85,6 +85,13 @@ def test_a_raised_revision_redoes_the_fits_that_use_that_part(part, settings, mo
     assert keys()[0] == plain and keys()[1] != using
 
 
+@pytest.mark.parametrize("recipe", ["standard", "unified", "own"])
+def test_a_change_to_the_standard_recipe_redoes_only_its_fits(recipe, monkeypatch):
+    before = planned(model="gin", recipe=recipe)[0].fit_id
+    monkeypatch.setitem(REVISIONS, "standard recipe", 99)
+    assert (planned(model="gin", recipe=recipe)[0].fit_id != before) == (recipe == "standard")
+
+
 def test_columns_under_options_keep_the_label_that_stored_fits_have():
     jobs = planned(model="confounds", options="covariates=age,site")
     assert jobs[0].labels["options"] == "covariates=age,site"

@@ -7,6 +7,7 @@ from torch import nn
 
 from edgequad_lib import ConnectomeClassifier, connectivity
 from edgequad_lib.models.base import Batch, Recipe
+from edgequad_lib.models.gin import GIN
 from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import LogitsOnly, find_factory
 from edgequad_lib.training.loop import Trainer
@@ -15,6 +16,7 @@ from tests.small import planted_cohort
 
 COHORT = planted_cohort(72, 12)
 TRAINING, VALIDATION, TEST = map(COHORT.select, np.split(COHORT.subjects.index, [40, 56]))
+ON_GIN = ["gin", "dir", "gsat", "gmt", "brainood", "brainood-released"]
 
 
 def fitted(model, recipe="standard", measure="pearson", objective="erm", **options):
@@ -54,14 +56,22 @@ def test_a_fit_that_never_learns_runs_to_the_end_and_keeps_its_best_epoch():
     assert (epoch, len(losses)) == (1, 40)
 
 
-@pytest.mark.parametrize(("recipe", "share"), [("standard", 0.9), ("unified", None), ("own", None)])
-def test_only_the_standard_recipe_waits(recipe, share):
-    assert fitted("readout", recipe).checkpoint().how_trained()["recipe"]["learned_below"] == share
+@pytest.mark.parametrize(
+    ("recipe", "share", "patience"),
+    [("standard", 0.9, 10), ("unified", None, 20), ("own", None, 0)],
+)
+def test_each_recipe_has_its_own_rule_for_stopping(recipe, share, patience):
+    applied = fitted("readout", recipe).checkpoint().how_trained()["recipe"]
+    assert (applied["learned_below"], applied["patience"]) == (share, patience)
 
 
 @pytest.mark.parametrize(
     ("model", "objective", "option", "published", "standard"),
-    [("bqn", "erm", "pass_through", False, True), ("gin", "vrex", "penalty", 100, 1)],
+    [
+        ("bqn", "erm", "pass_through", False, True),
+        ("readout", "vrex", "penalty", 100, 1),
+        *[(model, "erm", "density", 0.2, 0.05) for model in ON_GIN],
+    ],
 )
 def test_a_recipe_sets_an_option_unless_the_user_does(
     model, objective, option, published, standard
@@ -72,6 +82,14 @@ def test_a_recipe_sets_an_option_unless_the_user_does(
 
     assert outputs("standard") == outputs("unified", **{option: standard})
     assert outputs("unified") == outputs("standard", **{option: published}) != outputs("standard")
+
+
+def test_a_subclass_is_not_said_to_have_an_option_that_it_does_not_take():
+    class Dense(GIN):
+        def __init__(self, n_regions, n_classes):
+            super().__init__(n_regions, n_classes, density=0.5)
+
+    assert Configuration.of(find_factory(Dense)).model_options == {}
 
 
 def test_new_bqn_layers_hand_weak_correlations_on():
