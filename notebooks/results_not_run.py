@@ -91,7 +91,6 @@ show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", thei
 #
 # | Grid | What it will show |
 # |---|---|
-# | `abide-xu-leave-site-out` | EdgeQuad at each of the 15 sites. The grid's other models have been run |
 # | `abide-xu-ablations` | EdgeQuad's Figure 2 and Tables 5 and 6. The live quadratic branch has been run |
 # | `abide-xu-sites-rest` | GAT, BrainGNN, ContrastPool and Contrasformer in BrainOOD's Table 3, and VREx at a penalty of 1 |
 # | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |

@@ -147,14 +147,14 @@ columns = {
 }
 over_gin = leads["accuracy"].reindex([RELEASED]).iloc[0]
 released = of(each, RELEASED, AT_EVERY_SITE)
-ridge = gap(of(each, RECOMMENDED), released)
+ridge, edgequad = (gap(of(each, name), released) for name in (RECOMMENDED, "EdgeQuad"))
 if own_logs:
     assert over_gin["low"] < 0 < over_gin["high"] < theirs["BrainOOD"] - theirs["ERM"]
-    assert ((leads["auc"]["low"] < 0) & (leads["auc"]["high"] > 0)).all() and ridge["low"] > 0
+    assert ridge["low"] > 0 and edgequad["low"] > 0 and abs(ridge["gap"] - edgequad["gap"]) < 1
     assert released["auc"].mean() < of(each, "confounds")["auc"].mean()
     assert abs(leads["accuracy"].loc["GIN in float32", "gap"]) < 1
 quote(gin_marked=failures(gin), released_marked=failures(released))
-quote(over_gin=over_gin, ridge=ridge)
+quote(over_gin=over_gin, ridge=ridge, edgequad=edgequad)
 order = ["GIN", "GIN in float32", RELEASED, *EXTRAS[:-1], RECOMMENDED, "confounds"]
 caption = (
     "Scores at the held-out site, with 95% intervals. One site has no patients, and so no AUC."
@@ -163,8 +163,9 @@ show(columns, f"{caption} {described(each)}", order)
 
 # %% [markdown]
 # The interval for BrainOOD includes zero, and stops short of the paper's gain. Its mean AUC is no higher than
-# that of `confounds`, which sees no brain data. Tangent ridge, which does nothing about sites, is
-# {glue:text}`ridge` points of AUC above it, though that comparison was not planned.
+# that of `confounds`, which sees no brain data. Two models that do nothing about sites have a higher AUC than
+# BrainOOD: tangent ridge by {glue:text}`ridge` points, and EdgeQuad, under its paper's recipe, by
+# {glue:text}`edgequad`. Those two comparisons were not planned.
 #
 # Could the fault be ours? BrainOOD is marked as not having learned in {glue:text}`released_marked` fits, and
 # GIN in {glue:text}`gin_marked`, which if anything favours BrainOOD. Training GIN in float32 changes its mean
@@ -253,8 +254,7 @@ show(columns, f"BrainOOD's Table 3, continued. {caption}", ORDER_3)
 # The paper reads BrainOOD's mean edge scores as showing which connections matter.
 # [Such a map](edge_scores.ipynb) can be compared with a count that needs no training and no diagnosis: how
 # many people have each connection in their graph. An edge outside a person's graph scores zero, so some
-# likeness is built in. As released, the map is all but that count: its edges within a graph hardly differ on
-# average.
+# likeness is built in. As released, the map is all but that count.
 
 # %% tags=["hide-input"]
 table = {}
@@ -266,7 +266,18 @@ for method, name in {"BrainOOD": "xu-brainood", RELEASED: "xu-brainood-released"
 table = pd.DataFrame(table).T.set_axis(["Lowest fold", "Median", "Highest fold"], axis=1)
 show(table, "The correlation of a fold's map with the untrained count (real data, ABIDE-Xu).")
 
+# %% tags=["remove-cell"]
+chances = pd.read_csv(RESULTS / "abide-maps/xu-edge-chances.csv")
+assert len(chances) == 10 and chances["low"].min() > 0.4 and chances["high"].max() < 0.6
+quote(least_chance=f"{chances['low'].min():.2f}", most_chance=f"{chances['high'].max():.2f}")
+
 # %% [markdown]
+# The reason is that the released form gives nearly every edge the same chance of being kept. In each fold,
+# at least nine in ten of those chances lie between {glue:text}`least_chance` and {glue:text}`most_chance`.
+# So its subgraphs are close to random halves of the graph. The release's alignment loss may be the cause:
+# it is zero when every edge's logit is zero, which is a chance of one half. We have not tested that by
+# training without it.
+#
 # ## On other data
 #
 # On ABIDE-PCP's small atlas, `harvard48`, training is cheap enough that we have run every model of the paper,

@@ -2,8 +2,8 @@
 
 Usage: python results/abide-maps/compute.py [MAP ...]
 
-The maps are edgequad, branch, brainood, xu_edgequad, xu_branch, xu_live_branch, xu_brainood and
-xu_brainood_released; by default all.
+The maps are brainood, on ABIDE Preprocessed, and xu_edgequad, xu_branch, xu_live_branch,
+xu_brainood, xu_brainood_released and xu_edge_chances, on the papers' own matrices; by default all.
 
 It reads the fits of the grids that are named at the end of this file. It uses the fits that are
 stored so far, and skips a model that has none.
@@ -57,10 +57,15 @@ def agreement(maps):
     return {f"{a} {b}": spearmanr(maps[a], maps[b]).statistic for a, b in combinations(maps, 2)}
 
 
-def edgequad(run, fits, cohort=None, prefix="edgequad"):
+def abide_xu():
+    """Return the papers' own matrices, as their grids read them."""
+    config = yaml.safe_load((HERE.parent / "abide-xu-models/config.yml").read_text())
+    return load_cohort(**{key: config[key] for key in ("dataset", "participants", "classes")})
+
+
+def xu_edgequad(run, fits):
     """Store the maps of the fit with the best validation AUC, and how far all fits agree."""
-    cohort = load_cohort("abide", atlas="aal116") if cohort is None else cohort
-    table, maps = describe(run, fits), {}
+    cohort, table, maps = abide_xu(), describe(run, fits), {}
     table["shown"] = table.index == table["validation_auc"].idxmax()
     for fit_id, seed in fits["seed"].items():
         predictor, test = run.predictor(fit_id), subjects_of(run, fit_id, cohort)
@@ -77,16 +82,16 @@ def edgequad(run, fits, cohort=None, prefix="edgequad"):
             table.loc[fit_id, f"{of}_error_sd"] = error.std()
         if table.loc[fit_id, "shown"]:
             for of, one in found.items():
-                store(f"{prefix}-saliency-{of}", one.edges / one.edges.max(axis=None), "%.3f")
+                store(f"xu-edgequad-saliency-{of}", one.edges / one.edges.max(axis=None), "%.3f")
             raw, refined = raw_and_refined(predictor, test)
-            store(f"{prefix}-raw", raw, "%.2f")
-            store(f"{prefix}-refined", refined, "%.2f")
-            store(f"{prefix}-factors", parts.v.add_prefix("v").join(parts.u.add_prefix("u")))
-            store(f"{prefix}-weights", pd.Series(parts.weights, name="weight"))
-            store(f"{prefix}-triads", triads(predictor, test))
-            store(f"{prefix}-regions", regions_of(predictor, test))
-    store(f"{prefix}-agreement", pd.DataFrame({name: agreement(m) for name, m in maps.items()}))
-    store(f"{prefix}-fits", table)
+            store("xu-edgequad-raw", raw, "%.2f")
+            store("xu-edgequad-refined", refined, "%.2f")
+            store("xu-edgequad-factors", parts.v.add_prefix("v").join(parts.u.add_prefix("u")))
+            store("xu-edgequad-weights", pd.Series(parts.weights, name="weight"))
+            store("xu-edgequad-triads", triads(predictor, test))
+            store("xu-edgequad-regions", regions_of(predictor, test))
+    store("xu-edgequad-agreement", pd.DataFrame({name: agreement(m) for name, m in maps.items()}))
+    store("xu-edgequad-fits", table.join(branch_shifts(run, fits.index, cohort)))
 
 
 def branch_shifts(run, fit_ids, cohort):
@@ -105,24 +110,8 @@ def branch_shifts(run, fit_ids, cohort):
     return pd.DataFrame(rows).T
 
 
-def branch(run, fits):
-    """Store how far the quadratic branch moves the predictions."""
-    store("edgequad-branch", branch_shifts(run, fits.index, load_cohort("abide", atlas="aal116")))
-
-
-def abide_xu():
-    """Return the papers' own matrices, as their grids read them."""
-    config = yaml.safe_load((HERE.parent / "abide-xu-models/config.yml").read_text())
-    return load_cohort(**{key: config[key] for key in ("dataset", "participants", "classes")})
-
-
-def xu_edgequad(run, fits):
-    """Store the same maps, EdgeQuad's Figures 4 to 7, on the papers' own matrices."""
-    edgequad(run, fits, abide_xu(), "xu-edgequad")
-
-
 def xu_branch(run, _):
-    """The same on the papers' own matrices, for both forms of EdgeQuad."""
+    """Store how far the quadratic branch moves the predictions, for both forms of EdgeQuad."""
     fits = run.fits.query("model.str.startswith('edgequad') and options == ''").set_index("fit_id")
     store("xu-branch", fits[["model", "seed"]].join(branch_shifts(run, fits.index, abide_xu())))
 
@@ -172,14 +161,25 @@ def xu_brainood_released(run, fits):
     xu_brainood(run, fits, "xu-brainood-released")
 
 
+def xu_edge_chances(run, fits):
+    """Store the range that holds the middle 90% of the probabilities of test subjects' edges."""
+    cohort, rows = abide_xu(), {}
+    for fit_id in fits.index:
+        predictor, test = run.predictor(fit_id), subjects_of(run, fit_id, cohort)
+        scores = predictor.network().edge_scores(
+            torch.as_tensor(predictor.inputs(test)[0].matrices)
+        )
+        rows[fit_id] = np.quantile(scores[scores > 0], [0.05, 0.95])
+    store("xu-edge-chances", pd.DataFrame(rows, index=["low", "high"]).T)
+
+
 if __name__ == "__main__":
-    atlases = ("abide-atlases", "edgequad", "aal116")
-    sites = ("abide-sites", "brainood", "harvard48")
-    sources = {edgequad: atlases, branch: atlases, brainood: sites}
+    sources = {brainood: ("abide-sites", "brainood", "harvard48")}
     sources[xu_edgequad] = sources[xu_branch] = ("abide-xu-models", "edgequad", "aal116")
     sources[xu_live_branch] = ("abide-xu-ablations", "edgequad", "aal116")
     sources[xu_brainood] = ("abide-xu-sites", "brainood", "aal116")
-    sources[xu_brainood_released] = ("abide-xu-brainood-released", "brainood-released", "aal116")
+    released = ("abide-xu-brainood-released", "brainood-released", "aal116")
+    sources[xu_brainood_released] = sources[xu_edge_chances] = released
     for compute, (grid, model, atlas) in sources.items():
         if compute.__name__ in (sys.argv[1:] or [compute.__name__]):
             run, fits = find_fits(grid, model, atlas)
