@@ -246,7 +246,7 @@ folder.cleanup()
 #
 # ## On ABIDE
 #
-# The remaining maps are real. They come from five full fits of EdgeQuad on ABIDE's `aal116` connectomes. Those take too long for a chapter, so the script `results/abide-maps/compute.py` has averaged their maps over the test subjects and stored them. Like
+# The remaining maps are real. They come from five full fits of EdgeQuad on the paper's own connectomes, {ref}`ABIDE-Xu <two-abides>`. Those take too long for a chapter, so the script `results/abide-maps/compute.py` has averaged their maps over the test subjects and stored them. Like
 # the paper, we draw the fit with the best validation score.
 
 # %% tags=["hide-input"]
@@ -254,7 +254,7 @@ stored = RESULTS / "abide-maps"
 
 
 def read(name):
-    return pd.read_csv(stored / f"edgequad-{name}.csv", index_col=0)
+    return pd.read_csv(stored / f"xu-edgequad-{name}.csv", index_col=0)
 
 
 fits, regions = read("fits"), read("regions")
@@ -263,8 +263,8 @@ glue("saliency_abide_n", int(fits.loc[fits["shown"], "n_test"].iloc[0]), display
 
 # %% [markdown]
 # ```{caption} saliency-abide
-# :alt: Two matrices of saliency. The left is striped along whole regions, and the right is finely speckled. The bar charts below name different regions.
-# Real data: saliency for one fit, over {glue:text}`saliency_abide_n` test subjects of ABIDE. The regions are sorted by {term}`brain system`: visual (VIS), somatomotor (SMN), dorsal and ventral attention (DAN, VAN), limbic (LN), frontoparietal (FPCN) and
+# :alt: Two matrices of saliency. The left is striped along whole regions, and the right is finely speckled. The bar charts below name mostly different regions.
+# Real data: saliency for one fit, over {glue:text}`saliency_abide_n` test subjects of ABIDE-Xu. This is the view of the paper's Figure 4. The regions are sorted by {term}`brain system`: visual (VIS), somatomotor (SMN), dorsal and ventral attention (DAN, VAN), limbic (LN), frontoparietal (FPCN) and
 # default (DMN).
 # ```
 #
@@ -303,11 +303,11 @@ plt.show()
 
 # %% [markdown]
 # ```{caption} saliency-motifs
-# :alt: The regions as dots on a circle, coloured by brain system. Chords fan out from a handful of regions.
+# :alt: The regions as dots on a circle, coloured by brain system. Chords fan out from a few regions, often to others of the same colour.
 # Real data: the highest triads $(i, j, j')$, each with a solid chord from $i$ to $j$ and a dashed one from $i$ to $j'$. This is the view of the paper's Figure 6.
 # ```
 #
-# The chords converge on a few regions, which look like {term}`hubs <hub>`. They are the regions at which $v_m$ or $u_m$ happens to have a large entry. A branch of low rank produces such hubs whatever it has learned.
+# The chords converge on a few regions, which look like {term}`hubs <hub>`. They are the regions at which $v_m$ or $u_m$ happens to have a large entry. A branch of low rank produces such hubs whatever it has learned. Many chords stay within one brain system, as in the paper. But a triad's score grows with the edges that it multiplies, and those are strongest within a system before any training.
 
 # %% tags=["hide-input"]
 fig, axes = plt.subplots(1, 2, figsize=(7.5, 3.2))
@@ -319,19 +319,23 @@ for ax, (title, name, unit) in zip(axes, panels, strict=True):
     ax.set_title(title)
 plt.show()
 
+likeness = np.corrcoef([upper_triangle(read(name).to_numpy()) for name in ("raw", "refined")])[0, 1]
+assert likeness > 0.8
+glue("saliency_abide_likeness", float(likeness), display=False)
+
 # %% [markdown]
 # ```{caption} saliency-refined
-# :alt: Two matrices with the same blocks. The raw one is all red, and the refined one is red and blue.
+# :alt: Two red and blue matrices with the same blocks.
 # Real data: the mean connectome, and the first block's mean refined connectome. They cannot share a scale, because $C'$ has been normalised row by row. This is the view of the paper's Figure 7.
 # ```
 #
-# The refined matrix has more contrast. Much of that comes from subtracting each row's mean, which takes no training.
+# The paper sees sharper blocks in the refined matrix. Here the two look much alike, apart from their scale, and their edges correlate at {glue:text}`saliency_abide_likeness:.2f`.
 #
 # Before reading anatomy into any of these, we repeat the checks that need no planted truth.
 
 # %% tags=["remove-cell"]
 share = float((fits["refined_change_sd"] / fits["input_change_sd"]).max())
-shift, agreement = float(read("branch")["largest_shift"].max()), read("agreement").mean()
+shift, agreement = float(fits["largest_shift"].max()), read("agreement").mean()
 assert share < 0.01 and shift < 0.01 and agreement.max() < 0.4
 glue("saliency_abide_auc", float(fits["test_auc"].mean()), display=False)
 glue("saliency_abide_share", share, display=False)
