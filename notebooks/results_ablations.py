@@ -215,12 +215,15 @@ show(columns, f"EdgeQuad's Table 6. {described(rows)}", COMPONENTS.values())
 #
 # One training recipe for all models might suit one of them best. Here each is trained by its `own` published
 # recipe, with early stopping, on ABIDE-PCP. BQN also takes the depth and the dropout that the paper lists,
-# while BrainNetCNN keeps its defaults. EdgeQuad has the highest mean, as in the paper. Each model gains a
-# little from its own recipe, and none detectably.
+# while BrainNetCNN keeps its defaults. With the ReLU and the dropout that the paper lists for it, its AUC
+# is only {glue:text}`relu`, and we have not run the listed depth of 8. EdgeQuad has the highest mean, as in the
+# paper. Each model gains a little from its own recipe, and none detectably.
 
 # %% tags=["hide-cell"]
 rows = tests.query("cohort == 'ABIDE-PCP' and atlas == 'aal116' and recipe == 'own'")
-rows = rows[~rows["options"].str.contains("relu")]
+with_relu = rows["options"].str.contains("relu")
+quote(relu=rows.loc[with_relu, "auc"].mean())
+rows = rows[~with_relu]
 ours, theirs = rows.groupby("method"), reported("edgequad-11")
 if own_logs:
     gains = pd.DataFrame({method: gap(fits, of(pcp, method)) for method, fits in ours}).T

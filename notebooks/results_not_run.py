@@ -85,7 +85,7 @@ for (dataset, subjects), ours in fits.query("subjects in ['id', 'ood']").groupby
 show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", theirs.index)
 
 # %% [markdown]
-# ## Planned on ABIDE-Xu
+# ## Planned on the data that we have
 #
 # These grids need only the data that the other pages use, and hours of computing. Each config was fixed before any of its fits was run. `make remaining GRID=<grid>` runs one.
 #
@@ -95,4 +95,5 @@ show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", thei
 # | `abide-xu-sites-rest` | GAT, BrainGNN, ContrastPool and Contrasformer in BrainOOD's Table 3, and VREx at a penalty of 1 |
 # | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |
 # | `abide-xu-own-settings` | EdgeQuad's Table 11 |
+# | `abide-own-settings` | BrainNetCNN at a depth of 8 in that table, on ABIDE-PCP. The grid's other rows have been run |
 # | `abide-xu-defaults`, `adhd200-defaults` | The networks and objectives that {ref}`the table of defaults <default-recipe>` lacks |
