@@ -55,6 +55,7 @@ from edgequad_book.logs import (
 )
 from edgequad_book.pooled import confusion_counts, of_patients, over_both_classes
 from edgequad_lib.analysis.style import use_style
+from edgequad_lib.experiments.results import has_option
 
 use_style()
 own_logs = results is None
@@ -102,10 +103,13 @@ behind = gaps(
 theirs = reported_means("brainood-2", "ood", dataset="abide")
 means = unseen.groupby("method")["accuracy"].mean().reindex(MODELS)
 marked = unseen.query("not_learned != ''").groupby("method").size()
+gentle = folds.query("cohort == 'ABIDE-Xu' and subjects == 'ood' and method == 'VREx'")
+gentle = gentle[has_option(gentle, "penalty=1.0")]
 if own_logs:
     assert list(behind.index[behind["low"] > 0]) == ["ridge"] and (behind["high"] > 0).all()
     assert marked["VREx"] == 10 and marked.drop("VREx").max() == 2
 quote(released=means[RELEASED], as_written=means["BrainOOD"], reported=theirs["BrainOOD"])
+quote(gentle_marked=failures(gentle), gentle=gentle["accuracy"].mean())
 quote(findable=behind["findable"].median(), claimed=signed(theirs["BrainOOD"] - theirs["ERM"]))
 source = f"{described(xu)} Ours are on AAL116, and the reported figures on Schaefer100."
 show(columns, f"BrainOOD's Table 2: accuracy in percent. {source}", MODELS)
@@ -124,7 +128,8 @@ show(columns, f"BrainOOD's Table 2: accuracy in percent. {source}", MODELS)
 # The last column counts the fits that are {ref}`marked as not having learned <guide-not-learned>`, which stay
 # in the means. Several models have one or two. VREx has all ten, and is near chance in the paper too. With so
 # few subjects of each site in a batch, [its penalty rewards guessing](objectives.ipynb). At
-# {ref}`the library's default penalty <default-recipe>` it learns.
+# {ref}`the library's default penalty <default-recipe>` of 1 it is marked in {glue:text}`gentle_marked` fits,
+# and has an accuracy of {glue:text}`gentle` on the unseen sites.
 #
 # (every-site)=
 # ## Every site in turn
@@ -207,8 +212,7 @@ quote(worst_site=by_site[RECOMMENDED].min(), best_site=by_site[RECOMMENDED].max(
 # This table returns to the ten folds, and scores the people of seen and unseen sites together. The paper
 # lists GIN and ERM apart, and here they are one model. Its code computes "ROC-AUC" from the predicted
 # classes, which gives the balanced accuracy. So that is what stands beside it, and our AUC from probabilities
-# has a column of its own. Apart from GIN's, a dash in our columns marks a model that we have not run on these
-# data.
+# has a column of its own.
 
 # %% tags=["hide-input"]
 ORDER_3 = [*table_3.index, RELEASED, *(name for name in EXTRAS if name not in table_3.index)]
@@ -225,6 +229,8 @@ def on_all_subjects(rows):
     }
 
 
+if own_logs:
+    assert set(table_3.index) - set(xu["method"]) == {"GIN"}
 show(on_all_subjects(xu), f"BrainOOD's Table 3. {source}", ORDER_3)
 
 # %% [markdown]
