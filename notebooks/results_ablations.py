@@ -9,10 +9,10 @@
 # %% [markdown]
 # # EdgeQuad's ablations
 #
-# **We could not tell whether any part of EdgeQuad helps.** An *ablation* removes or changes one part of a
-# model, and trains it again. On the paper's own data we have done that for the quadratic branch, and the
-# change in the score is too small to settle. The paper's other ablations {cite:p}`edgequad` were rerun on
-# other data, where the whole model is too weak for them to count.
+# **Of EdgeQuad's parts, only the cluster pooling detectably helps.** An *ablation* removes or changes one part
+# of a model, and trains it again. We repeat the paper's ablations {cite:p}`edgequad` on its own ABIDE
+# matrices. A part that shows no effect here may still be worth a point or two, which five splits cannot
+# detect.
 
 # %% tags=["parameters", "remove-cell"]
 results = None  # the folder of grids; by default the repository's results
@@ -26,6 +26,7 @@ results = collect(globals(), ["results"]).get("results")
 import pandas as pd
 from IPython.display import display
 
+from edgequad_book.claims import REORDERINGS
 from edgequad_book.logs import (
     RESULTS,
     described,
@@ -85,7 +86,104 @@ show(pd.DataFrame(table).T, f"{caption} {described(of(xu, 'EdgeQuad'))}")
 # two rows the trained branch hardly touches a prediction. That is no fair test of the idea, and the third row
 # starts $\alpha$ at 1. The branch is then *live*: it does move the predictions. Its gain in AUC is still not
 # detectable. The interval includes zero, and also the gain that the paper's Figure 2 implies.
+
+# %% [markdown]
+# ## Figure 2: the rank
 #
+# In the paper the AUC rises from {glue:text}`low_ranks` at very low ranks to a peak of {glue:text}`peak`, and
+# then falls. Our means lie between {glue:text}`worst_rank` and {glue:text}`best_rank`, with no such shape,
+# and no rank differs detectably from the default of 4. That is to be expected of a branch that hardly
+# touches a prediction.
+
+
+# %% tags=["hide-input"]
+def variants(rows, names):
+    """Keep EdgeQuad's fits that have one of these options, and give each its name."""
+    rows = of(rows, "EdgeQuad", *names)
+    return rows.assign(variant=rows["options"].map(names))
+
+
+def changes(rows):
+    """Return each variant's AUC minus that of the unchanged network."""
+    return gaps(rows.query("options != ''"), rows.query("options == ''"), by="variant")
+
+
+def ablation(rows, names, title, theirs=None):
+    """Show each variant's scores, and the paper's AUC if it gives one."""
+    rows = variants(rows, names)
+    ours = rows.groupby("variant")
+    columns = {
+        "AUC, ours": ours["auc"].agg(mean_sd),
+        "Change, ours": intervals(changes(rows)),
+        "Accuracy, ours": ours["accuracy"].agg(mean_sd),
+    }
+    if theirs is not None:
+        columns |= {"AUC, reported": theirs["auc"], "Accuracy, reported": theirs["accuracy"]}
+    caption = f"{title} The change is in AUC, with a 95% interval. {described(rows)}"
+    return show(columns, caption, names.values())
+
+
+def none_detectable(rows, names):
+    found = changes(variants(rows, names))
+    return len(found) > 0 and ((found["low"] < 0) & (found["high"] > 0)).all()
+
+
+RANKS = {"" if rank == 4 else f"rank={rank}": f"rank {rank}" for rank in (0, 1, 2, 4, 8, 16, 32)}
+means = variants(xu, RANKS).groupby("variant")["auc"].mean()
+theirs = reported("edgequad-figure-2")["auc"]
+if own_logs:
+    assert len(means) == len(RANKS) and none_detectable(xu, RANKS)
+quote(low_ranks=theirs["very low ranks"], peak=theirs["the best rank"])
+quote(worst_rank=means.min(), best_rank=means.max())
+ablation(xu, RANKS, "EdgeQuad's Figure 2, on AAL116.")
+
+# %% [markdown]
+# ## Table 5: the order of the regions
+#
+# A convolution treats neighbouring rows of the matrix as related, although an atlas's numbering is arbitrary.
+# The paper trains EdgeQuad again with the regions in four other orders, and finds that the AUC moves by less
+# than one point. Here those four orders together change it by {glue:text}`reordered` points. That allows the
+# paper's finding, and also a small loss.
+
+# %% tags=["hide-input"]
+reordered = gap(of(xu, "EdgeQuad", *REORDERINGS), of(xu, "EdgeQuad"))
+ORDERS = {"": "identity"} | {option: option.removeprefix("ordering=") for option in REORDERINGS}
+if own_logs:
+    assert none_detectable(xu, ORDERS)
+quote(reordered=reordered)
+ablation(xu, ORDERS, "EdgeQuad's Table 5, on AAL116.", reported("edgequad-5", atlas="aal116"))
+
+# %% [markdown]
+# (edgequad-components)=
+# ## Table 6: the components
+#
+# Each row changes one part of the network. We read the paper's "RMSNorm" and "no normalisation" as replacing
+# the layer normalisations, and the last row is our own addition. **The paper's table is on ADHD-200, and ours
+# on ABIDE-Xu**, because EdgeQuad is too weak on our ADHD-200. So compare the changes, and not the levels.
+#
+# Mean pooling changes the AUC by {glue:text}`mean_pooling` points. It is the largest loss, as in the paper.
+# It also takes away most of the network's weights, and the knowledge of which region is which. No other
+# change is detectable.
+
+# %% tags=["hide-input"]
+COMPONENTS = {
+    "": "full model",
+    "edge_aspp=false": "no edge ASPP",
+    "gate=false": "no content gate",
+    "pooling=mean": "mean pooling",
+    "norm=rms": "RMSNorm",
+    "norm=none": "no normalisation",
+    "degree_norm=false": "no degree normalisation",
+}
+found = changes(variants(xu, COMPONENTS))
+if own_logs:
+    assert len(found) == 6 and (found["low"] < 0).all()
+    assert list(found.index[found["high"] < 0]) == [found["gap"].idxmin()] == ["mean pooling"]
+quote(mean_pooling=found.reindex(["mean pooling"]).iloc[0])
+title = "EdgeQuad's Table 6. Ours are on AAL116, and the reported figures on ADHD-200."
+ablation(xu, COMPONENTS, title, reported("edgequad-6"))
+
+# %% [markdown]
 # ## Table 12: the number of weights
 #
 # Three of the counts agree exactly. [The differences](../book/guide/differences.md) explain the others: for
@@ -128,87 +226,22 @@ show(pd.DataFrame(table).T, caption)
 
 # %% [markdown]
 # So the folded tables below give no verdict, and their reported columns are on the paper's data, not ours.
-# Most of them are [planned on ABIDE-Xu](results_not_run.ipynb) too.
 #
-# ### Figure 2: the rank
+# ### The same ablations
 #
-# The paper's curve rises to a peak and then falls. On ABIDE-PCP, no rank differs detectably from the default
-# of 4.
+# On these cohorts no rank, order or component changes the AUC detectably. On ADHD-200 the largest loss comes
+# from mean pooling, as it does in the paper.
 
 # %% tags=["hide-cell"]
-rows = pcp[(pcp["method"] == "EdgeQuad") & pcp["options"].str.fullmatch(r"(rank=\d+)?")]
-rows = rows.assign(rank=rows["options"].str.removeprefix("rank=").replace("", "4").astype(int))
-ranks = gaps(rows.query("rank != 4"), rows.query("rank == 4"), by="rank")
+harvard = on_splits(logs, "ABIDE-PCP", "harvard48")
 if own_logs:
-    assert ((ranks["low"] < 0) & (ranks["high"] > 0)).all()
-ours = rows.groupby("rank")
-columns = {
-    "AUC, ours": ours["auc"].agg(mean_sd),
-    "Minus rank 4": intervals(ranks),
-    "Accuracy, ours": ours["accuracy"].agg(mean_sd),
-}
-display(show(columns, f"EdgeQuad's Figure 2, by rank, on AAL116. {described(rows)}"))
-theirs = reported("edgequad-figure-2").set_axis(["AUC, reported", "Accuracy, reported"], axis=1)
-show(theirs, "EdgeQuad's Figure 2, as the paper's text gives it, on the paper's ABIDE.")
-
-# %% [markdown]
-# ### Table 5: the order of the regions
-#
-# A convolution treats neighbouring rows of the matrix as related, although an atlas's numbering is arbitrary.
-# The paper trains EdgeQuad again with the regions in four other orders, and finds that the AUC moves by less
-# than one point. On ABIDE-PCP with AAL116, those orders together change it by {glue:text}`reordered` points.
-# That allows the paper's finding, and also a real loss.
-
-# %% tags=["hide-cell"]
-rows = tests.query("cohort == 'ABIDE-PCP' and method == 'EdgeQuad' and recipe == 'unified'")
-rows = rows[rows["options"].str.fullmatch("(ordering=.*)?")]
-rows = rows.assign(order=rows["options"].str.removeprefix("ordering=").replace("", "identity"))
-on_aal = rows.query("atlas == 'aal116'")
-reordered = gap(on_aal.query("order != 'identity'"), on_aal.query("order == 'identity'"))
-if own_logs:
-    assert reordered["low"] < -1 and reordered["high"] > 0
-quote(reordered=reordered)
-
-for metric, title in {"auc": "test AUC", "accuracy": "test accuracy"}.items():
-    columns = {}
-    for atlas in "aal116", "harvard48":
-        ours = rows[rows["atlas"] == atlas].groupby("order")
-        columns[f"{atlas}, ours"] = ours[metric].agg(mean_sd)
-        columns[f"{atlas}, reported"] = reported("edgequad-5", atlas=atlas)[metric]
-    caption = f"EdgeQuad's Table 5: {title}. {described(on_aal)}"
-    display(show(columns, caption, ["identity", "random", "reverse", "block-swap", "circular"]))
-
-# %% [markdown]
-# ### Table 6: the components
-#
-# Each row changes one part of the network, on ADHD-200. We read the paper's "RMSNorm" and "no normalisation"
-# as replacing the layer normalisations, and the last row is our own addition. No change is detectable. The
-# largest loss comes from mean pooling, as it does in the paper.
-
-# %% tags=["hide-cell"]
-COMPONENTS = {
-    "": "full model",
-    "edge_aspp=false": "no edge ASPP",
-    "gate=false": "no content gate",
-    "pooling=mean": "mean pooling",
-    "norm=rms": "RMSNorm",
-    "norm=none": "no normalisation",
-    "degree_norm=false": "no degree normalisation",
-}
-rows = of(adhd, "EdgeQuad", *COMPONENTS)
-rows = rows.assign(variant=rows["options"].map(COMPONENTS))
-changes = gaps(rows.query("options != ''"), rows.query("options == ''"), by="variant")
-if own_logs:
-    assert ((changes["low"] < 0) & (changes["high"] > 0)).all()
-    assert changes["gap"].idxmin() == "mean pooling"
-ours, theirs = rows.groupby("variant"), reported("edgequad-6")
-columns = {
-    "AUC, ours": ours["auc"].agg(mean_sd),
-    "AUC, reported": theirs["auc"],
-    "Accuracy, ours": ours["accuracy"].agg(mean_sd),
-    "Accuracy, reported": theirs["accuracy"],
-}
-show(columns, f"EdgeQuad's Table 6. {described(rows)}", COMPONENTS.values())
+    assert none_detectable(pcp, RANKS) and none_detectable(adhd, COMPONENTS)
+    assert none_detectable(pcp, ORDERS) and none_detectable(harvard, ORDERS)
+    assert changes(variants(adhd, COMPONENTS))["gap"].idxmin() == "mean pooling"
+display(ablation(pcp, RANKS, "The rank, on AAL116."))
+for atlas, rows in {"aal116": pcp, "harvard48": harvard}.items():
+    display(ablation(rows, ORDERS, f"The order, on {atlas}.", reported("edgequad-5", atlas=atlas)))
+ablation(adhd, COMPONENTS, "The components, on CC200.", reported("edgequad-6"))
 
 # %% [markdown]
 # ### Table 11: each model's own settings

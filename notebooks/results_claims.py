@@ -11,8 +11,8 @@
 #
 # Which of the two papers' claims hold up?
 #
-# **Most of them are neither confirmed nor refuted by our data.** None that we tested on a paper's own data
-# and atlas is refuted. This page gives the verdicts behind {ref}`the scorecard <scorecard>`, all by
+# **Most of them are neither confirmed nor refuted by our data.** None that we tested on its own
+# cohort and atlas is refuted. This page gives the verdicts behind {ref}`the scorecard <scorecard>`, all by
 # {ref}`one rule <verdict-rule>`.
 #
 # - A claim is *reproduced* if our interval rules out what a sceptic would say, which is usually a gap of
@@ -68,7 +68,7 @@ if own_logs:
 show(edgequad, "EdgeQuad's claims. Gaps are in AUC points, on real data, with 95% intervals.")
 
 # %% [markdown]
-# **Nothing that we tested on the paper's own data contradicts it.** There EdgeQuad beats the average of the
+# **On the paper's own data, nothing in this table contradicts it.** There EdgeQuad beats the average of the
 # baselines that learn at their defaults. Its reported leads over ALTER and BQN are too small to settle. Those
 # two rows give both models {ref}`the same search <edgequad-search>`, since BQN needs it to learn.
 #
@@ -84,13 +84,18 @@ show(edgequad, "EdgeQuad's claims. Gaps are in AUC points, on real data, with 95
 # %% tags=["hide-input"]
 parts = edgequad_parts(logs)
 if own_logs:
-    assert list(parts["Verdict"]) == 2 * ["inconclusive"] + 5 * ["untested"]
+    assert list(parts["Verdict"][:3]) == 3 * ["inconclusive"]
+    assert those(parts, "reproduced") == ["Cluster pooling helps"]
+    assert len(those(parts, "not reproduced")) == 3
 show(parts, "EdgeQuad's ablations. Gaps are in AUC points, on real data, with 95% intervals.")
 
 # %% [markdown]
 # The gain from {ref}`the quadratic branch <quadratic-branch>` is too small to settle, also when the branch is
-# live. We have run [the other ablations](results_ablations.ipynb) only on cohorts where the whole model does
-# not detectably beat `confounds`, so they count as untested.
+# live, and so is the cost of reordering the regions.
+#
+# Of {ref}`the four components <edgequad-components>`, the cluster pooling helps. For the other three we can
+# rule out gains of the reported size on ABIDE-Xu. **The paper measures those gains on ADHD-200**, so these
+# rows say that they do not carry over to ABIDE, and not that the paper's table is wrong.
 #
 # ### Claims that are no gap in a score
 

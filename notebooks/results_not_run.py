@@ -91,8 +91,6 @@ show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", thei
 #
 # | Grid | What it will show |
 # |---|---|
-# | `abide-xu-ablations` | EdgeQuad's Figure 2 and Tables 5 and 6. The live quadratic branch has been run |
-# | `abide-xu-sites-rest` | GAT, BrainGNN, ContrastPool and Contrasformer in BrainOOD's Table 3, and VREx at a penalty of 1 |
 # | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |
 # | `abide-xu-own-settings` | EdgeQuad's Table 11 |
 # | `abide-own-settings` | BrainNetCNN at a depth of 8 in that table, on ABIDE-PCP. The grid's other rows have been run |

@@ -112,41 +112,45 @@ def edgequad(logs: pd.DataFrame) -> list[str]:
     assert gap(of(xu, "EdgeQuad"), None)["low"] < theirs < auc(xu, "EdgeQuad")
     assert verdicts["On ABIDE it beats the average baseline"] == "reproduced"
     assert verdicts["AAL116 beats Ward's parcels, fitted for each person"] == "reproduced"
+    assert verdicts["Cluster pooling helps"] == "reproduced"
     reproduced = (
         f"- **Reproduced.** It scores {auc(xu, 'EdgeQuad'):.1f} on ABIDE-Xu, against the paper's "
-        f"{theirs:.1f}. That is the only one of its {n_reported} AUCs that we can test on its own "
-        "data. It beats the average of its baselines there. On ABIDE-PCP, regions that are "
-        "clustered for each person do far worse than a ready-made atlas."
+        f"{theirs:.1f}. That is the only one of its {n_reported} main AUCs that we can test on its "
+        "own data. There it beats the average of its baselines, and its cluster pooling helps. On "
+        "ABIDE-PCP, regions that are clustered for each person do far worse than a ready-made "
+        "atlas."
     )
 
     assert auc(harvard, "EdgeQuad") < their_harvard - 5
     assert ((their_adhd - adhd.query("options == ''").groupby("method")["auc"].mean()).min()) > 10
     assert verdicts["On ADHD-200 it beats ALTER"] == "not reproduced"
     assert is_level(of(ward.query("parcels == 'group'"), "EdgeQuad"), of(pcp, "EdgeQuad"))
+    assert set(verdicts.filter(regex="ASPP|gate|Normalisation")) == {"not reproduced"}
     failed = (
         "- **Did not reproduce**, all on other data than the paper's. On our ADHD-200, where every "
         f"model is far below the paper, it scores {auc(adhd, 'EdgeQuad'):.1f} against "
         f"{their_adhd['EdgeQuad']:.1f}, and does not lead. On ABIDE-PCP's Harvard-Oxford atlas it "
-        f"scores {auc(harvard, 'EdgeQuad'):.1f} against {their_harvard:.1f}. And clustered regions "
-        "do as well as AAL116 once everybody shares them, a case that the paper does not test."
+        f"scores {auc(harvard, 'EdgeQuad'):.1f} against {their_harvard:.1f}. Clustered regions "
+        "do as well as AAL116 once everybody shares them, a case that the paper does not test. And "
+        "three parts that gain several points on the paper's ADHD-200 gain nothing detectable on "
+        "ABIDE-Xu."
     )
 
-    assert set(verdicts.filter(regex="ABIDE it beats (ALTER|BQN)|branch|live")) == {"inconclusive"}
+    unsettled = verdicts.filter(regex="ABIDE it beats (ALTER|BQN)|branch|live|Reordering")
+    assert set(unsettled) == {"inconclusive"}
     assert all(is_level(of(xu, rival), of(xu, "EdgeQuad")) for rival in ("ALTER", "ridge"))
     open_questions = (
         "- **Could not tell**, on ABIDE-Xu. Whether it beats the runners-up, ALTER and BQN. ALTER "
         f"({auc(xu, 'ALTER'):.1f}) is level with it, as is ridge regression on the same input "
         f"({auc(xu, 'ridge'):.1f}). Whether its quadratic branch helps, even when we make sure "
-        "that the branch is in use."
+        "that the branch is in use. Whether the order of the regions matters a little."
     )
 
     assert not logs["dataset"].isin(["adni", "ppmi"]).any()
     assert logs.query("dataset.str.startswith('abide') and atlas == 'schaefer100'").empty
-    assert set(verdicts.filter(regex="Reordering|ASPP|gate|pooling|Normalisation")) == {"untested"}
     not_run = (
         "- **Could not run.** The cohorts ADNI and PPMI, and the paper's own data for ADHD-200 and "
-        "the other atlases. We have run its other ablations only where the whole model is too weak "
-        "to judge them."
+        "the other atlases."
     )
     return [reproduced, failed, open_questions, not_run]
 

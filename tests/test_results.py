@@ -32,6 +32,7 @@ ABSENT = {
     "ppmi": {"control": 15, "patient": 113, "swedd": 14, "prodromal": 53},
     "abide-xu": {"control": 537, "patient": 488},
 }
+STOPPED = "patience=20,select=accuracy"
 
 
 def test_linear_fits_give_their_logged_scores_again(abide_folder, tmp_path):
@@ -164,9 +165,9 @@ def test_the_recommendations_average_weighs_cohorts_by_their_people():
 
 def test_parts_are_judged_only_where_the_whole_beats_confounds(logs):
     gate = "The content gate helps"
-    assert edgequad_parts(logs).loc[gate, "Verdict"] == "untested"
-    weaker = logs.assign(auc=logs["auc"].mask(logs["model"] == "confounds", 30))
-    assert edgequad_parts(weaker).loc[gate, "Verdict"] != "untested"
+    assert edgequad_parts(logs).loc[gate, "Verdict"] != "untested"
+    stronger = logs.assign(auc=logs["auc"].mask(logs["model"] == "confounds", 80), resamples=None)
+    assert edgequad_parts(stronger).loc[gate, "Verdict"] == "untested"
 
 
 def test_the_guide_gives_the_figures_of_the_logs():
@@ -266,7 +267,11 @@ def test_each_evidence_link_lands_on_the_tables_that_hold_its_numbers():
     ("page", "caption", "row", "grid", "settings"),
     [
         ("atlases", "Table 2: ABIDE on AAL116", "BQN", "abide-xu-models", {"model": "bqn"}),
-        ("ablations", "Table 6", "mean pooling", "adhd200-components", {"options": "pooling=mean"}),
+        ("ablations", "Figure 2", "rank 16", "abide-xu-ablations", {"options": "rank=16"}),
+        ("ablations", "Table 5", "reverse", "abide-xu-ablations", {"options": "ordering=reverse"}),
+        ("ablations", "Table 6", "RMSNorm", "abide-xu-ablations", {"options": "norm=rms"}),
+        ("ablations", "on CC200", "RMSNorm", "adhd200-components", {"options": "norm=rms"}),
+        ("sites", "Table 3.", "GAT", "abide-xu-sites-rest", {"model": "gat", "options": STOPPED}),
         ("sites", "Table 3, on", "DIR", "abide-sites", {"model": "dir", "options": "patience=20"}),
         (
             "sites",

@@ -20,7 +20,7 @@ from edgequad_book.logs import (
 
 RELEASED = "BrainOOD as released"
 _SEARCH = "tune.depth=1+3,tune.dropout=0.1+0.3"
-_ORDERS = [f"ordering={name}" for name in ("random", "reverse", "block-swap", "circular")]
+REORDERINGS = [f"ordering={name}" for name in ("random", "reverse", "block-swap", "circular")]
 Judged = dict[str, Any]
 
 
@@ -108,9 +108,9 @@ def edgequad_claims(logs: pd.DataFrame) -> pd.DataFrame:
 
 
 def edgequad_parts(logs: pd.DataFrame) -> pd.DataFrame:
-    """Judge its ablations. The components are judged on ADHD-200, where the paper measures them."""
-    cohorts = on_splits(logs, "ABIDE-Xu"), on_splits(logs, "ADHD-200", "custom190")
-    xu, adhd = (if_it_beats_confounds(rows, of(rows, "EdgeQuad")) for rows in cohorts)
+    """Judge its ablations on ABIDE-Xu. The paper's gaps for the components are from ADHD-200."""
+    xu = on_splits(logs, "ABIDE-Xu")
+    xu = if_it_beats_confounds(xu, of(xu, "EdgeQuad"))
     table_5, table_6 = reported_means("edgequad-5", atlas="aal116"), reported_means("edgequad-6")
     # Figure 2 gives very low ranks a range of scores. Its upper end makes the smallest claim.
     figure_2 = reported("edgequad-figure-2")["auc"].str.split("–").str[-1].astype(float)
@@ -122,7 +122,7 @@ def edgequad_parts(logs: pd.DataFrame) -> pd.DataFrame:
             of(xu, "EdgeQuad", "alpha_start=1.0"), without_branch, branch_gain
         ),
         "Reordering the regions costs less than 1 point": judge(
-            of(xu, "EdgeQuad", *_ORDERS),
+            of(xu, "EdgeQuad", *REORDERINGS),
             of(xu, "EdgeQuad"),
             table_5.drop("identity").mean() - table_5["identity"],
             sceptic=-1,
@@ -135,7 +135,7 @@ def edgequad_parts(logs: pd.DataFrame) -> pd.DataFrame:
         ("Normalisation helps", "norm=none", "no normalisation"),
     ):
         claimed = table_6["full model"] - table_6[row]
-        claims[claim] = judge(of(adhd, "EdgeQuad"), of(adhd, "EdgeQuad", option), claimed)
+        claims[claim] = judge(of(xu, "EdgeQuad"), of(xu, "EdgeQuad", option), claimed)
     return pd.DataFrame(claims).T
 
 
