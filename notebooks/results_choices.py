@@ -361,9 +361,13 @@ show(pd.DataFrame(table).T, f"{caption} {described(averaged)}")
 #
 # Every network above was trained by one of the papers' recipes. The library's default,
 # {ref}`standard <guide-recipes>`, differs where those fail, and was chosen on validation parts and simulated
-# data. Under it BQN and VREx learn in every fit. GIN on ABIDE-Xu often does not: its training loss falls at
-# once while its validation loss stays at chance. A fit without a mark need not be a good one, so read the
-# AUCs too. The networks that the table lacks [have not been run](results_not_run.ipynb) under this recipe.
+# data. Under it BQN and VREx learn in every fit. **GIN is the exception.** On ABIDE-Xu two of its five fits
+# are marked, and the same holds under Deep CORAL and IRM. On those two splits its validation loss stays at
+# chance while its training loss falls, though the test AUCs are above 60. No other network in the table has
+# more than one such fit.
+#
+# A fit without a mark need not be a good one, so read the AUCs too. The networks that the table lacks
+# [have not been run](results_not_run.ipynb) under this recipe.
 
 # %% tags=["hide-cell"]
 standard = read_logs(results, defaults=True).query("subjects == 'test' and recipe == 'standard'")
@@ -381,7 +385,10 @@ for (cohort, method), fits in standard.groupby(["cohort", "method"]):
     }
 marked = (standard["not_learned"] != "").groupby([standard["cohort"], standard["method"]]).sum()
 if own_logs:
-    assert list(marked[marked > 1].index) == [("ABIDE-Xu", "GIN")]
+    exceptions = ["GIN", "Deep CORAL", "IRM"]
+    assert marked[marked > 1].to_dict() == {("ABIDE-Xu", name): 2 for name in exceptions}
+    on_xu = standard.query("cohort == 'ABIDE-Xu' and method in @exceptions")
+    assert on_xu.query("not_learned != ''")["seed"].nunique() == 2 and on_xu["auc"].min() > 60
     assert not marked.loc[:, ["BQN", "VREx"]].any()
 show(pd.DataFrame(table).T, f"The default recipe against the paper's. {described(standard)}")
 
