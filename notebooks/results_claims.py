@@ -87,14 +87,16 @@ if own_logs:
     assert list(parts["Verdict"][:3]) == 3 * ["inconclusive"]
     assert those(parts, "reproduced") == ["Cluster pooling helps"]
     assert len(those(parts, "not reproduced")) == 3
+    pooling = parts.loc["Cluster pooling helps"]
+    assert float(pooling["Ours"].split()[0]) < float(pooling["Reported"])
 show(parts, "EdgeQuad's ablations. Gaps are in AUC points, on real data, with 95% intervals.")
 
 # %% [markdown]
 # The gain from {ref}`the quadratic branch <quadratic-branch>` is too small to settle, also when the branch is
 # live, and so is the cost of reordering the regions.
 #
-# Of {ref}`the four components <edgequad-components>`, the cluster pooling helps. For the other three we can
-# rule out gains of the reported size on ABIDE-Xu. **The paper measures those gains on ADHD-200**, so these
+# Of {ref}`the four components <edgequad-components>`, the cluster pooling helps, though by less than
+# reported. For the other three we can rule out gains of the reported size on ABIDE-Xu. **The paper measures those gains on ADHD-200**, so these
 # rows say that they do not carry over to ABIDE, and not that the paper's table is wrong.
 #
 # ### Claims that are no gap in a score

@@ -15,7 +15,8 @@ COHORT = planted_cohort()
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    settings = {"protocol": "site-holdout", "options": "width=8,draws=1,lr=0.01", "epochs": 4}
+    options = "width=8,draws=1,lr=0.01,density=0.2"
+    settings = {"protocol": "site-holdout", "options": options, "epochs": 4}
     return fit(COHORT, tmp_path_factory.mktemp("run"), model="brainood", **settings)
 
 
