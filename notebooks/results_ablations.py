@@ -254,9 +254,8 @@ ablation(adhd, COMPONENTS, "The components, on CC200.", reported("edgequad-6"))
 
 # %% tags=["hide-cell"]
 rows = tests.query("cohort == 'ABIDE-PCP' and atlas == 'aal116' and recipe == 'own'")
-with_relu = rows["options"].str.contains("relu")
-quote(relu=rows.loc[with_relu, "auc"].mean())
-rows = rows[~with_relu]
+quote(relu=of(rows, "BrainNetCNN", "activation=relu,dropout=0.1,patience=20")["auc"].mean())
+rows = rows[~rows["options"].str.contains("relu")]
 ours, theirs = rows.groupby("method"), reported("edgequad-11")
 if own_logs:
     gains = pd.DataFrame({method: gap(fits, of(pcp, method)) for method, fits in ours}).T
