@@ -1,5 +1,8 @@
 """ContrastPool (Xu et al., 2024)."""
 
+from types import MappingProxyType
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -66,6 +69,8 @@ class ContrastPool(Network):
         See ``ClassStacks``.
     contrast_weight, assignment_weight
         Weights of the row entropies of the contrast graph and of the assignment.
+    readout
+        Whether the embedding is the ``sum`` of the clusters, as published, or their ``mean``.
 
     Notes
     -----
@@ -92,6 +97,8 @@ class ContrastPool(Network):
         decay_every=25,
         summed=False,
     )
+    # A sum over dozens of clusters starts the logits far too large for a small rate to mend.
+    standard_options = MappingProxyType({"readout": "mean"})
     needs_classes = True
 
     def __init__(
@@ -106,8 +113,10 @@ class ContrastPool(Network):
         groups: Whole = 8,
         contrast_weight: Weight = 1e-3,
         assignment_weight: Weight = 1e-3,
+        readout: Literal["sum", "mean"] = "sum",
     ) -> None:
         super().__init__()
+        self.readout = readout
         self.contrast_weight, self.assignment_weight = contrast_weight, assignment_weight
         clusters = max(n_regions // 2, 2)
         self.activation, self.dropout = make_activation(activation), Dropout(dropout)
@@ -148,4 +157,4 @@ class ContrastPool(Network):
         if self.training:
             losses["contrast entropy"] = self.contrast_weight * row_entropy(graph)
             losses["assignment entropy"] = self.assignment_weight * row_entropy(logits)
-        return nodes.sum(1), losses
+        return nodes.sum(1) if self.readout == "sum" else nodes.mean(1), losses

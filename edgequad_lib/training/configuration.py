@@ -210,10 +210,15 @@ class Configuration(Checked):
         return {**self.options, **self.shared_options}
 
     @property
+    def implied_options(self) -> dict[str, Any]:
+        """The model's own options that the recipe sets, where the user has not."""
+        standard = self.model.standard_options if self.recipe == "standard" else {}
+        return {name: value for name, value in standard.items() if name not in self.options}
+
+    @property
     def model_options(self) -> dict[str, Any]:
-        """The model's own options, with those that the recipe sets where the user has not."""
-        implied = self.model.standard_options if self.recipe == "standard" else {}
-        return {**implied, **self.options}
+        """The model's own options, as far as the recipe or the user set them."""
+        return {**self.implied_options, **self.options}
 
     @property
     def training_precision(self) -> Literal["float32", "bfloat16"]:

@@ -1,6 +1,7 @@
 """Which code a fit depends on. A stored fit is reused only while these revisions stand."""
 
 from edgequad_lib.cohorts.cohort import COVARIATES, Cohort
+from edgequad_lib.options import format_options
 from edgequad_lib.training.building import new_representation
 from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import code_hash, imported
@@ -55,6 +56,8 @@ def revisions_of(
         if used[part] and not (part in _UNLISTED_AT_FIRST and revision == 1)
     }
     revisions["model"] = configuration.model.revision
+    if implied := configuration.implied_options:
+        revisions["implied options"] = format_options(implied)
     measure = configuration.connectivity
     if callable(measure) or ":" in measure:
         revisions["connectivity"] = code_hash(measure if callable(measure) else imported(measure))

@@ -194,7 +194,7 @@ OPTIONS = {
     "gin": [{"ranking": "absolute"}],
     "brainood": [{"features": "raw"}, {"graph": "raw"}, {"bottleneck_weight": 1.0}],
     "braingnn": [{"graph": "given"}],
-    "contrastpool": [{"groups": 2}],
+    "contrastpool": [{"groups": 2}, {"readout": "mean"}],
     "contrasformer": [{"groups": 2}],
 }
 
@@ -228,7 +228,7 @@ def unified_recipe():
 
 
 def standard_recipe():
-    """All that it changes, besides what ``unified_recipe`` covers."""
+    """What it changes in ``unified_recipe``. The options that it implies are in a fit's id."""
     recipe = network_learner.recipe_of(Configuration.of(find_factory("readout")), None)
     changes = [
         recipe.learned_below,
@@ -236,7 +236,6 @@ def standard_recipe():
         network_learner.LEAST_DENSITY,
         network_learner.STANDARD_DENSITY,
         [(name, kind.standard) for name, kind in OBJECTIVES.items() if kind.standard],
-        [(name, *one) for name in NETWORKS for one in network_class(name).standard_options.items()],
     ]
     return checksum(changes)
 

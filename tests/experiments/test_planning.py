@@ -92,6 +92,17 @@ def test_a_change_to_the_standard_recipe_redoes_only_its_fits(recipe, monkeypatc
     assert (planned(model="gin", recipe=recipe)[0].fit_id != before) == (recipe == "standard")
 
 
+def test_a_change_to_one_model_s_standard_options_redoes_only_the_fits_that_take_them(monkeypatch):
+    unaffected = [{"recipe": "unified"}, {"options": "density=0.3"}, {"model": "bqn"}]
+
+    def ids():
+        return [planned(**{"model": "gin"} | one)[0].fit_id for one in [{}, *unaffected]]
+
+    before = ids()
+    monkeypatch.setattr("edgequad_lib.models.gin.GIN.standard_options", {"density": 0.4})
+    assert ids()[0] != before[0] and ids()[1:] == before[1:]
+
+
 def test_columns_under_options_keep_the_label_that_stored_fits_have():
     jobs = planned(model="confounds", options="covariates=age,site")
     assert jobs[0].labels["options"] == "covariates=age,site"

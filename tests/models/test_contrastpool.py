@@ -14,6 +14,15 @@ def test_equals_its_transcription(options):
     assert_same(network, plain(network), batch)
 
 
+def test_the_mean_readout_is_the_sum_over_the_number_of_clusters():
+    embeddings = {}
+    for readout in ("sum", "mean"):
+        torch.manual_seed(0)
+        network, batch = prepared(ContrastPool, readout=readout)
+        embeddings[readout] = network(batch).embedding
+    torch.testing.assert_close(embeddings["mean"] * network.assign.out_features, embeddings["sum"])
+
+
 def test_the_contrast_graph_peaks_where_the_classes_differ():
     torch.manual_seed(0)
     matrices, labels = correlations(200, 12), torch.arange(200) % 2

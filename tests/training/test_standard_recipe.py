@@ -12,6 +12,7 @@ from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import LogitsOnly, find_factory
 from edgequad_lib.training.loop import Trainer
 from edgequad_lib.training.predictor import Predictor
+from tests.models.graph_cases import correlations
 from tests.small import planted_cohort
 
 COHORT = planted_cohort(72, 12)
@@ -69,6 +70,7 @@ def test_each_recipe_has_its_own_rule_for_stopping(recipe, share, patience):
     ("model", "objective", "option", "published", "standard"),
     [
         ("bqn", "erm", "pass_through", False, True),
+        ("contrastpool", "erm", "readout", "sum", "mean"),
         ("readout", "vrex", "penalty", 100, 1),
         *[(model, "erm", "density", 0.2, 0.05) for model in ON_GIN],
     ],
@@ -100,6 +102,16 @@ def test_new_bqn_layers_hand_weak_correlations_on():
         network.readout = nn.Identity()
         shares.append(network.encode(Batch(matrices))[0].std(dim=0).mean() / matrices.std())
     assert shares[1] > max(0.3, 10 * shares[0])
+
+
+def test_contrastpool_starts_near_chance_and_not_sure_of_a_guess():
+    torch.manual_seed(0)
+    batch, losses = Batch(correlations(16, 100), torch.arange(16) % 2), {}
+    for readout in ("sum", "mean"):
+        network = find_factory("contrastpool").build(100, 2, {"readout": readout})
+        network.prepare(batch)
+        losses[readout] = nn.functional.cross_entropy(network(batch).logits, batch.labels)
+    assert losses["mean"] < 2 and losses["sum"] > 5
 
 
 def weak(series):
