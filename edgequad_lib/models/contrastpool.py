@@ -71,6 +71,8 @@ class ContrastPool(Network):
         Weights of the row entropies of the contrast graph and of the assignment.
     readout
         Whether the embedding is the ``sum`` of the clusters, as published, or their ``mean``.
+    zero_head
+        Whether the head starts at zero, so that the untrained network gives everybody one answer.
 
     Notes
     -----
@@ -97,8 +99,8 @@ class ContrastPool(Network):
         decay_every=25,
         summed=False,
     )
-    # A sum over dozens of clusters starts the logits far too large for a small rate to mend.
-    standard_options = MappingProxyType({"readout": "mean"})
+    # Otherwise the logits start large and random, and a small rate never rids them of that noise.
+    standard_options = MappingProxyType({"readout": "mean", "zero_head": True})
     needs_classes = True
 
     def __init__(
@@ -114,6 +116,7 @@ class ContrastPool(Network):
         contrast_weight: Weight = 1e-3,
         assignment_weight: Weight = 1e-3,
         readout: Literal["sum", "mean"] = "sum",
+        zero_head: bool = False,
     ) -> None:
         super().__init__()
         self.readout = readout
@@ -132,6 +135,9 @@ class ContrastPool(Network):
         self.norms = nn.ModuleList(nn.BatchNorm1d(clusters, affine=False) for _ in range(depth))
         self.head = nn.Linear(width, n_classes)
         xavier(self.assign, self.embed, self.before, self.after, self.head)
+        if zero_head:
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
 
     def prepare(self, training: Batch) -> None:
         self.stacks.fill(training.matrices, training.labels)

@@ -194,7 +194,7 @@ OPTIONS = {
     "gin": [{"ranking": "absolute"}],
     "brainood": [{"features": "raw"}, {"graph": "raw"}, {"bottleneck_weight": 1.0}],
     "braingnn": [{"graph": "given"}],
-    "contrastpool": [{"groups": 2}, {"readout": "mean"}],
+    "contrastpool": [{"groups": 2}, {"readout": "mean"}, {"zero_head": True}],
     "contrasformer": [{"groups": 2}],
 }
 

@@ -70,7 +70,6 @@ def test_each_recipe_has_its_own_rule_for_stopping(recipe, share, patience):
     ("model", "objective", "option", "published", "standard"),
     [
         ("bqn", "erm", "pass_through", False, True),
-        ("contrastpool", "erm", "readout", "sum", "mean"),
         ("readout", "vrex", "penalty", 100, 1),
         *[(model, "erm", "density", 0.2, 0.05) for model in ON_GIN],
     ],
@@ -104,14 +103,15 @@ def test_new_bqn_layers_hand_weak_correlations_on():
     assert shares[1] > max(0.3, 10 * shares[0])
 
 
-def test_contrastpool_starts_near_chance_and_not_sure_of_a_guess():
+def test_contrastpool_starts_at_chance_and_not_sure_of_a_guess():
     torch.manual_seed(0)
     batch, losses = Batch(correlations(16, 100), torch.arange(16) % 2), {}
-    for readout in ("sum", "mean"):
-        network = find_factory("contrastpool").build(100, 2, {"readout": readout})
+    for recipe in ("unified", "standard"):
+        configuration = Configuration.of(find_factory("contrastpool"), recipe=recipe)
+        network = configuration.model.build(100, 2, configuration.model_options)
         network.prepare(batch)
-        losses[readout] = nn.functional.cross_entropy(network(batch).logits, batch.labels)
-    assert losses["mean"] < 2 and losses["sum"] > 5
+        losses[recipe] = nn.functional.cross_entropy(network(batch).logits, batch.labels).item()
+    assert losses["standard"] == pytest.approx(np.log(2)) and losses["unified"] > 5
 
 
 def weak(series):
