@@ -25,6 +25,7 @@ results = collect(globals(), ["results"]).get("results")
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
 import pandas as pd
+from IPython.display import display
 
 from edgequad_book.logs import (
     RECOMMENDED,
@@ -361,36 +362,45 @@ show(pd.DataFrame(table).T, f"{caption} {described(averaged)}")
 #
 # Every network above was trained by one of the papers' recipes. The library's default,
 # {ref}`standard <guide-recipes>`, differs where those fail, and was chosen on validation parts and simulated
-# data. Under it BQN and VREx learn in every fit. **GIN is the exception.** On ABIDE-Xu two of its five fits
-# are marked, and the same holds under Deep CORAL and IRM. On those two splits its validation loss stays at
-# chance while its training loss falls, though the test AUCs are above 60. No other network in the table has
-# more than one such fit.
+# data. Under it BQN and VREx learn in every fit, and on ADHD-200 no network or objective has more than one
+# marked fit of five.
 #
-# A fit without a mark need not be a good one, so read the AUCs too. The networks that the table lacks
-# [have not been run](results_not_run.ipynb) under this recipe.
+# **On ABIDE-Xu, GIN and two networks built on it have more.** GIN has two, also under Deep CORAL and IRM.
+# GSAT has three, and GMT four. These fits kept their third epoch. By then their training loss had fallen, but their validation loss was
+# at chance. Their test AUC is {glue:text}`marked_auc` on average, against {glue:text}`unmarked_auc` for the
+# same methods' other fits. So they did learn something, which fewer than a hundred validation subjects
+# did not show. A fit without a mark, in turn, need not be a good one, so read the AUCs too.
+#
+# BioBGT has [not been run](results_not_run.ipynb) under this recipe. It stays near chance
+# [by its design](../book/guide/differences.md#two-baselines-that-can-stay-at-chance).
 
 # %% tags=["hide-cell"]
 standard = read_logs(results, defaults=True).query("subjects == 'test' and recipe == 'standard'")
+standard = standard.assign(marked=standard["not_learned"] != "")
+exceptions = {"GIN": 2, "Deep CORAL": 2, "IRM": 2, "GSAT": 3, "GMT": 4}
+often = standard[(standard["cohort"] == "ABIDE-Xu") & standard["method"].isin(exceptions)]
+marked_auc, unmarked_auc = (often.query(which)["auc"].mean() for which in ("marked", "not marked"))
+quote(marked_auc=marked_auc, unmarked_auc=unmarked_auc)
+if own_logs:
+    marks = standard.groupby(["cohort", "method"])["marked"].sum()
+    assert marks[marks > 1].to_dict() == {("ABIDE-Xu", name): n for name, n in exceptions.items()}
+    assert not marks.loc[:, ["BQN", "VREx"]].any() and "BioBGT" not in set(standard["method"])
+    assert (often.query("marked")["best_epoch"] == 3).all() and marked_auc > 60
+
 unified = splits.query("atlas == 'aal116' and recipe == 'unified'")
 unified = unified[unified["options"].isin(["", "select=loss"])]
-table = {}
-for (cohort, method), fits in standard.groupby(["cohort", "method"]):
-    before = unified.query("cohort == @cohort and method == @method")
-    table[f"{cohort}, {method}"] = {
-        "Did not learn, standard": failures(fits),
-        "Did not learn, unified": failures(before) if len(before) else "–",
-        "AUC, standard": mean_sd(fits["auc"]),
-        "AUC, unified": mean_sd(before["auc"]),
-        "Difference": with_interval(gap(fits, before)),
-    }
-marked = (standard["not_learned"] != "").groupby([standard["cohort"], standard["method"]]).sum()
-if own_logs:
-    exceptions = ["GIN", "Deep CORAL", "IRM"]
-    assert marked[marked > 1].to_dict() == {("ABIDE-Xu", name): 2 for name in exceptions}
-    on_xu = standard.query("cohort == 'ABIDE-Xu' and method in @exceptions")
-    assert on_xu.query("not_learned != ''")["seed"].nunique() == 2 and on_xu["auc"].min() > 60
-    assert not marked.loc[:, ["BQN", "VREx"]].any()
-show(pd.DataFrame(table).T, f"The default recipe against the paper's. {described(standard)}")
+for cohort, rows in standard.groupby("cohort"):
+    table = {}
+    for method, fits in rows.groupby("method"):
+        before = unified.query("cohort == @cohort and method == @method")
+        table[method] = {
+            "Did not learn, standard": failures(fits),
+            "Did not learn, unified": failures(before) if len(before) else "–",
+            "AUC, standard": mean_sd(fits["auc"]),
+            "AUC, unified": mean_sd(before["auc"]),
+            "Difference": with_interval(gap(fits, before)),
+        }
+    display(show(pd.DataFrame(table).T, f"The default recipe and the paper's. {described(rows)}"))
 
 # %% [markdown]
 # [From the logs to a verdict](results_method.ipynb) explains the intervals, and
