@@ -390,9 +390,9 @@ if own_logs:
 unified = splits.query("atlas == 'aal116' and recipe == 'unified'")
 unified = unified[unified["options"].isin(["", "select=loss"])]
 for cohort, rows in standard.groupby("cohort"):
-    table = {}
+    earlier, table = unified[unified["cohort"] == cohort], {}
     for method, fits in rows.groupby("method"):
-        before = unified.query("cohort == @cohort and method == @method")
+        before = earlier[earlier["method"] == method]
         table[method] = {
             "Did not learn, standard": failures(fits),
             "Did not learn, unified": failures(before) if len(before) else "–",
