@@ -385,7 +385,7 @@ if own_logs:
     marks = standard.groupby(["cohort", "method"])["marked"].sum()
     assert marks[marks > 1].to_dict() == {("ABIDE-Xu", name): n for name, n in exceptions.items()}
     assert not marks.loc[:, ["BQN", "VREx"]].any() and "BioBGT" not in set(standard["method"])
-    assert (often.query("marked")["best_epoch"] == 3).all() and marked_auc > 60
+    assert (often.query("marked")["best_epoch"] == 3).all() and often["auc"].min() > 60
 
 unified = splits.query("atlas == 'aal116' and recipe == 'unified'")
 unified = unified[unified["options"].isin(["", "select=loss"])]
