@@ -225,7 +225,8 @@ for name, graph in ("ring", ring), ("clique", 1 - torch.eye(6)):
 # repeatedly recolours each node according to its own colour and the colours of its neighbours, counted. The authors show that no message passing can separate more graphs than this test does, and that a GIN can match it.
 #
 # The library's `gin` has the settings of the BrainOOD paper {cite:p}`brainood`, since the networks of Part 5 are built on it. In place of a threshold it links the highest 20% of the edges, so every subject's graph has the same {term}`density`.
-# It has two layers of 100 features, adds one learned vector to every region between them, and ends in a mean and a linear head.
+# It has two layers of 100 features, adds one learned vector to every region between them, and ends in a mean and a linear head. When the library trains it, the default recipe
+# {ref}`changes three of its settings <guide-recipes>`.
 
 # %% tags=["hide-input"]
 edges = C[*torch.triu_indices(48, 48, offset=1)]

@@ -33,8 +33,8 @@ class BrainOOD(Network):
 
     Parameters
     ----------
-    density, ranking
-        The input graph; see ``GIN``.
+    density, ranking, self_weight, one_hot
+        The input graph, and how the encoder reads it; see ``GIN``.
     mask_dropout
         Dropout on the feature mask. One draw serves the whole step.
     temperature
@@ -84,6 +84,8 @@ class BrainOOD(Network):
         activation: Activation = "relu",
         density: Density = 0.2,
         ranking: Ranking = "signed",
+        self_weight: Weight = 0.0,
+        one_hot: Weight = 0.0,
         mask_dropout: Rate = 0.2,
         temperature: Positive = 1.0,
         draws: Count = 5,
@@ -106,7 +108,9 @@ class BrainOOD(Network):
         }
         self.mask_embedding = nn.Parameter(torch.randn(n_regions, width))
         self.mask_dropout = Dropout(mask_dropout)
-        self.encoder = GINEncoder(n_regions, width, depth, dropout, activation)
+        self.encoder = GINEncoder(
+            n_regions, width, depth, dropout, activation, self_weight, one_hot
+        )
         self.scorer = EdgeScorer(width, dropout, temperature)
         self.sampler = EdgeSampler(n_regions, draws)
         self.head = self.head_type(width, n_classes)

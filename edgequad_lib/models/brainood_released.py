@@ -1,5 +1,7 @@
 """BrainOOD as its authors' release trains it."""
 
+from types import MappingProxyType
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
@@ -49,6 +51,7 @@ class BrainOODReleased(BrainOOD):
     """
 
     head_type = BinaryOutputs
+    standard_options = MappingProxyType({"density": 0.05})  # with the release's own encoder
 
     def edges(self, matrices: Tensor) -> Edges:
         return edges_beyond_quantile(_with_unit_diagonal(matrices), self.density, self.ranking)

@@ -24,8 +24,8 @@ class DIR(Network):
 
     Parameters
     ----------
-    density, ranking
-        The input graph; see ``GIN``.
+    density, ranking, self_weight, one_hot
+        The input graph, and how the encoder reads it; see ``GIN``.
     causal_share
         The fraction of a graph's directed edges, rounded up, that is causal.
     intervention_weight
@@ -52,13 +52,15 @@ class DIR(Network):
         activation: Activation = "relu",
         density: Density = 0.2,
         ranking: Ranking = "signed",
+        self_weight: Weight = 0.0,
+        one_hot: Weight = 0.0,
         causal_share: Annotated[float, Range(0.01, 1)] = 0.8,
         intervention_weight: Weight = 1e-5,
     ) -> None:
         super().__init__()
         self.density, self.ranking = density, ranking
         self.causal_share, self.intervention_weight = causal_share, intervention_weight
-        self.encoder = GINEncoder(n_regions, width, depth, 0.0, activation)
+        self.encoder = GINEncoder(n_regions, width, depth, 0.0, activation, self_weight, one_hot)
         self.scorer = nn.Linear(2 * width, 1)
         self.layer = GINLayer(width, width, activation)
         self.dropout = Dropout(dropout)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from edgequad_lib.layers.common import Activation, Dropout, make_activation
 from edgequad_lib.layers.subgraphs import Density, Ranking, strongest_edges
 from edgequad_lib.models.base import Batch, Losses, Network, Recipe
-from edgequad_lib.options import Count, Rate
+from edgequad_lib.options import Count, Rate, Weight
 
 
 class GINLayer(nn.Module):
@@ -36,12 +36,21 @@ class GINEncoder(nn.Module):
 
     One learned vector is added to every region before each layer but the first. It is what a
     virtual node amounts to at the published depth of 2, where that node is never updated.
+    For ``self_weight`` and ``one_hot``, see ``GIN``.
     """
 
     def __init__(
-        self, n_in: int, width: int, depth: int, dropout: float, activation: Activation
+        self,
+        n_in: int,
+        width: int,
+        depth: int,
+        dropout: float,
+        activation: Activation,
+        self_weight: float = 0.0,
+        one_hot: float = 0.0,
     ) -> None:
         super().__init__()
+        self.self_weight, self.one_hot = self_weight, one_hot
         sizes = [n_in] + [width] * (depth - 1)
         self.layers = nn.ModuleList(GINLayer(size, width, activation) for size in sizes)
         self.virtual = nn.Parameter(torch.randn(width)) if depth > 1 else None
@@ -55,6 +64,8 @@ class GINEncoder(nn.Module):
         a high-pass network.
         """
         shape = nodes.shape[:2]
+        nodes = _added_to_diagonal(nodes, self.one_hot)
+        operator = _added_to_diagonal(operator, self.self_weight * shape[1])
         first, *others = self.layers
         rows = first(nodes, operator)
         for layer in others:
@@ -65,6 +76,12 @@ class GINEncoder(nn.Module):
     def pool(self, nodes: Tensor, operators: list[Tensor]) -> Tensor:
         """Encode under each operator, and average over regions and operators."""
         return torch.stack([self(nodes, operator).mean(1) for operator in operators]).mean(0)
+
+
+def _added_to_diagonal(matrices: Tensor, amount: float) -> Tensor:
+    if not amount:
+        return matrices
+    return matrices + amount * torch.eye(matrices.shape[-1], device=matrices.device)
 
 
 class GIN(Network):
@@ -80,6 +97,11 @@ class GIN(Network):
     ranking
         ``signed`` joins the most positive pairs, as BrainOOD's paper says. Its release also keeps
         strong negative pairs; ``absolute`` ranks by magnitude.
+    self_weight
+        GIN's ``epsilon``, divided by the number of regions. In each sum, a region counts
+        ``1 + epsilon`` times as much as one of its neighbours.
+    one_hot
+        Is added to a region's own entry of its row: a one-hot code, which says which region it is.
 
     References
     ----------
@@ -92,8 +114,9 @@ class GIN(Network):
     recipe = Recipe(
         lr=1e-3, weight_decay=0.0, batch_size=64, patience=0, schedule="step", summed=False
     )
-    # In a sum over a fifth of the brain, a region's own row counts for little.
-    standard_options = MappingProxyType({"density": 0.05})
+    # In a sum over a fifth of the brain, a region's own row counts for little, and nothing says
+    # which region it is.
+    standard_options = MappingProxyType({"density": 0.05, "self_weight": 0.1, "one_hot": 5.0})
 
     def __init__(
         self,
@@ -106,10 +129,14 @@ class GIN(Network):
         activation: Activation = "relu",
         density: Density = 0.2,
         ranking: Ranking = "signed",
+        self_weight: Weight = 0.0,
+        one_hot: Weight = 0.0,
     ) -> None:
         super().__init__()
         self.density, self.ranking = density, ranking
-        self.encoder = GINEncoder(n_regions, width, depth, dropout, activation)
+        self.encoder = GINEncoder(
+            n_regions, width, depth, dropout, activation, self_weight, one_hot
+        )
         self.head = nn.Linear(width, n_classes)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Losses]:

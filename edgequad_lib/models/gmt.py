@@ -42,6 +42,8 @@ class GMT(GSAT):
         activation: Activation = "relu",
         density: Density = 0.2,
         ranking: Ranking = "signed",
+        self_weight: Weight = 0.0,
+        one_hot: Weight = 0.0,
         prior: Prior = 0.7,
         bottleneck_weight: Weight = 1.0,
         draws: Count = 10,
@@ -55,6 +57,8 @@ class GMT(GSAT):
             activation=activation,
             density=density,
             ranking=ranking,
+            self_weight=self_weight,
+            one_hot=one_hot,
             prior=prior,
             bottleneck_weight=bottleneck_weight,
         )

@@ -27,8 +27,8 @@ class GSAT(Network):
 
     Parameters
     ----------
-    density, ranking
-        The input graph; see ``GIN``.
+    density, ranking, self_weight, one_hot
+        The input graph, and how the encoder reads it; see ``GIN``.
     prior
         The final prior probability of an edge. It starts at 0.9 and falls by 0.1 every 20 epochs.
     bottleneck_weight
@@ -54,13 +54,17 @@ class GSAT(Network):
         activation: Activation = "relu",
         density: Density = 0.2,
         ranking: Ranking = "signed",
+        self_weight: Weight = 0.0,
+        one_hot: Weight = 0.0,
         prior: Prior = 0.5,
         bottleneck_weight: Weight = 1.0,
     ) -> None:
         super().__init__()
         self.density, self.ranking = density, ranking
         self.prior, self.bottleneck_weight = prior, bottleneck_weight
-        self.encoder = GINEncoder(n_regions, width, depth, dropout, activation)
+        self.encoder = GINEncoder(
+            n_regions, width, depth, dropout, activation, self_weight, one_hot
+        )
         self.scorer = EdgeScorer(width, dropout)
         self.head = nn.Linear(width, n_classes)
 

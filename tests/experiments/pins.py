@@ -163,6 +163,7 @@ def network(name, **options):
     ]
 
 
+_ENCODER = {"self_weight": 0.1, "one_hot": 5.0}
 #: The options that take another path through a network.
 OPTIONS = {
     "edgequad": [
@@ -191,8 +192,9 @@ OPTIONS = {
     ],
     **{name: [{"density": 0.1}] for name in ("gcn", "gat", "gps", "alter", "biobgt")},
     "bqn": [{"pass_through": True}],
-    "gin": [{"ranking": "absolute"}],
-    "brainood": [{"features": "raw"}, {"graph": "raw"}, {"bottleneck_weight": 1.0}],
+    "gin": [{"ranking": "absolute"}, _ENCODER],
+    **{name: [_ENCODER] for name in ("dir", "gsat", "gmt")},
+    "brainood": [{"features": "raw"}, {"graph": "raw"}, {"bottleneck_weight": 1.0}, _ENCODER],
     "braingnn": [{"graph": "given"}],
     "contrastpool": [{"groups": 2}, {"readout": "mean"}, {"zero_head": True}],
     "contrasformer": [{"groups": 2}],

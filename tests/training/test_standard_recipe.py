@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from edgequad_lib import ConnectomeClassifier, connectivity
+from edgequad_lib.cohorts.simulator import Simulation
 from edgequad_lib.models.base import Batch, Recipe
 from edgequad_lib.models.gin import GIN
 from edgequad_lib.training.configuration import Configuration
@@ -17,7 +19,9 @@ from tests.small import planted_cohort
 
 COHORT = planted_cohort(72, 12)
 TRAINING, VALIDATION, TEST = map(COHORT.select, np.split(COHORT.subjects.index, [40, 56]))
-ON_GIN = ["gin", "dir", "gsat", "gmt", "brainood", "brainood-released"]
+ON_GIN = ["gin", "dir", "gsat", "gmt", "brainood"]
+PUBLISHED_GIN = {"density": 0.2, "self_weight": 0, "one_hot": 0}
+STANDARD_GIN = {"density": 0.05, "self_weight": 0.1, "one_hot": 5}
 
 
 def fitted(model, recipe="standard", measure="pearson", objective="erm", **options):
@@ -67,22 +71,36 @@ def test_each_recipe_has_its_own_rule_for_stopping(recipe, share, patience):
 
 
 @pytest.mark.parametrize(
-    ("model", "objective", "option", "published", "standard"),
+    ("model", "objective", "published", "standard"),
     [
-        ("bqn", "erm", "pass_through", False, True),
-        ("readout", "vrex", "penalty", 100, 1),
-        *[(model, "erm", "density", 0.2, 0.05) for model in ON_GIN],
+        ("bqn", "erm", {"pass_through": False}, {"pass_through": True}),
+        ("readout", "vrex", {"penalty": 100}, {"penalty": 1}),
+        *[(model, "erm", PUBLISHED_GIN, STANDARD_GIN) for model in ON_GIN],
+        ("brainood-released", "erm", {"density": 0.2}, {"density": 0.05}),
     ],
 )
-def test_a_recipe_sets_an_option_unless_the_user_does(
-    model, objective, option, published, standard
-):
+def test_a_recipe_sets_an_option_unless_the_user_does(model, objective, published, standard):
     def outputs(recipe, **options):  # of one epoch, so that there is no checkpoint to choose
         predictor = fitted(model, recipe, objective=objective, epochs=1, **options)
         return predictor.predict_proba(TEST).tolist()
 
-    assert outputs("standard") == outputs("unified", **{option: standard})
-    assert outputs("unified") == outputs("standard", **{option: published}) != outputs("standard")
+    assert outputs("standard") == outputs("unified", **standard)
+    assert outputs("unified") == outputs("standard", **published)
+    for option, value in published.items():
+        assert outputs("standard", **{option: value}) != outputs("standard")
+
+
+def test_gin_finds_planted_edges_better_than_with_the_published_encoder():
+    cohort = Simulation(n_subjects=400, effect=10, seed=1).cohort("custom28")
+    matrices, labels, is_test = connectivity(cohort), cohort.labels, np.arange(400) % 3 == 0
+
+    def auc(**options):
+        options |= {"lr": 2e-3, "width": 32}
+        classifier = ConnectomeClassifier("gin", recipe="standard", epochs=15, options=options)
+        classifier.fit(matrices[~is_test], labels[~is_test])
+        return roc_auc_score(labels[is_test], classifier.predict_proba(matrices[is_test])[:, 1])
+
+    assert auc() > auc(self_weight=0, one_hot=0) + 0.05
 
 
 def test_a_subclass_is_not_said_to_have_an_option_that_it_does_not_take():
