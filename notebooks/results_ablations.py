@@ -249,9 +249,8 @@ ablation(adhd, COMPONENTS, "The components, on CC200.", reported("edgequad-6"))
 # One training recipe for all models might suit one of them best. Here each is trained by its `own` published
 # recipe, with early stopping, on ABIDE-PCP. BQN also takes the depth and the dropout that the paper lists,
 # while BrainNetCNN keeps its defaults. With the ReLU and the dropout that the paper lists for it, its AUC
-# is only {glue:text}`relu`. At the listed depth of 8, it did not learn in any of the three fits that we have run.
-# EdgeQuad has the highest mean, as in the
-# paper. Each model gains a little from its own recipe, and none detectably.
+# is only {glue:text}`relu`. At the listed depth of 8, it learned in none of its five fits. EdgeQuad has
+# the highest mean, as in the paper. Each model gains a little from its own recipe, and none detectably.
 
 # %% tags=["hide-cell"]
 rows = tests.query("cohort == 'ABIDE-PCP' and atlas == 'aal116' and recipe == 'own'")
@@ -263,7 +262,7 @@ if own_logs:
     gains = pd.DataFrame({method: gap(fits, of(pcp, method)) for method, fits in ours}).T
     assert (gains["gap"] > 0).all() and (gains["low"] < 0).all()
     assert ours["auc"].mean().idxmax() == "EdgeQuad"
-    assert len(deep) == 3 and (deep["not_learned"] != "").all()
+    assert len(deep) == 5 and (deep["not_learned"] != "").all()
 
 TITLES = (
     {"auc": "AUC", "accuracy": "Accuracy"},

@@ -93,5 +93,4 @@ show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", thei
 # |---|---|
 # | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |
 # | `abide-xu-own-settings` | EdgeQuad's Table 11 |
-# | `abide-own-settings` | Two of the five fits of BrainNetCNN at a depth of 8 in that table, on ABIDE-PCP. The grid's other rows have been run |
 # | `adhd200-defaults` | BioBGT under {ref}`the default recipe <default-recipe>`. The grid's other rows have been run |
