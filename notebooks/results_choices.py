@@ -362,30 +362,24 @@ show(pd.DataFrame(table).T, f"{caption} {described(averaged)}")
 #
 # Every network above was trained by one of the papers' recipes. The library's default,
 # {ref}`standard <guide-recipes>`, differs where those fail, and was chosen on validation parts and simulated
-# data. Under it BQN and VREx learn in every fit, and on ADHD-200 no network or objective has more than one
-# marked fit of five.
+# data. Under it BQN and VREx learn in every fit, and on neither cohort has a network or an objective more
+# than one marked fit of five.
 #
-# **On ABIDE-Xu, GIN and two networks built on it have more.** GIN has two, also under Deep CORAL and IRM.
-# GSAT has three, and GMT four. These fits kept their third epoch. By then their training loss had fallen, but their validation loss was
-# at chance. Their test AUC is {glue:text}`marked_auc` on average, against {glue:text}`unmarked_auc` for the
-# same methods' other fits. So they did learn something, which fewer than a hundred validation subjects
-# did not show. A fit without a mark, in turn, need not be a good one, so read the AUCs too.
-#
-# BioBGT has [not been run](results_not_run.ipynb) under this recipe. It stays near chance
-# [by its design](../book/guide/differences.md#two-baselines-that-can-stay-at-chance).
+# A fit without a mark need not be a good one, so read the AUCs too. BioBGT has no mark, and yet its AUC on
+# ADHD-200 is {glue:text}`standard_biobgt`. It stays near chance
+# [by its design](../book/guide/differences.md#two-baselines-that-can-stay-at-chance). It needs time series,
+# so it has no row for ABIDE-Xu.
 
 # %% tags=["hide-cell"]
 standard = read_logs(results, defaults=True).query("subjects == 'test' and recipe == 'standard'")
 standard = standard.assign(marked=standard["not_learned"] != "")
-exceptions = {"GIN": 2, "Deep CORAL": 2, "IRM": 2, "GSAT": 3, "GMT": 4}
-often = standard[(standard["cohort"] == "ABIDE-Xu") & standard["method"].isin(exceptions)]
-marked_auc, unmarked_auc = (often.query(which)["auc"].mean() for which in ("marked", "not marked"))
-quote(marked_auc=marked_auc, unmarked_auc=unmarked_auc)
+biobgt = standard[standard["method"] == "BioBGT"]
+quote(standard_biobgt=biobgt["auc"].mean())
 if own_logs:
-    marks = standard.groupby(["cohort", "method"])["marked"].sum()
-    assert marks[marks > 1].to_dict() == {("ABIDE-Xu", name): n for name, n in exceptions.items()}
-    assert not marks.loc[:, ["BQN", "VREx"]].any() and "BioBGT" not in set(standard["method"])
-    assert (often.query("marked")["best_epoch"] == 3).all() and often["auc"].min() > 60
+    marks = standard.groupby(["cohort", "method"])["marked"].agg(["sum", "size"])
+    assert (marks["size"] == 5).all() and marks["sum"].max() <= 1
+    assert not marks["sum"].loc[:, ["BQN", "VREx", "BioBGT"]].any()
+    assert set(biobgt["cohort"]) == {"ADHD-200"} and biobgt["auc"].mean() < 55
 
 unified = splits.query("atlas == 'aal116' and recipe == 'unified'")
 unified = unified[unified["options"].isin(["", "select=loss"])]

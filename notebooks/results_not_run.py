@@ -93,4 +93,3 @@ show(columns, "The BrainOOD paper's accuracies on ADNI, with Schaefer100.", thei
 # |---|---|
 # | `abide-xu-brainood-ablations` | BrainOOD's Table 4 |
 # | `abide-xu-own-settings` | EdgeQuad's Table 11 |
-# | `adhd200-defaults` | BioBGT under {ref}`the default recipe <default-recipe>`. The grid's other rows have been run |

@@ -1,6 +1,7 @@
 """Contrasformer (Xu et al., 2024)."""
 
 from dataclasses import replace
+from types import MappingProxyType
 
 import torch
 from torch import Tensor, nn
@@ -102,6 +103,7 @@ class Contrasformer(Network):
     """
 
     recipe = replace(ContrastPool.recipe, lr=1e-4, lr_floor=1e-5)
+    standard_options = MappingProxyType({"dropout": 0.1})
     needs_classes = True
 
     def __init__(

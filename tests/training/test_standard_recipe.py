@@ -74,6 +74,7 @@ def test_each_recipe_has_its_own_rule_for_stopping(recipe, share, patience):
     ("model", "objective", "published", "standard"),
     [
         ("bqn", "erm", {"pass_through": False}, {"pass_through": True}),
+        ("contrasformer", "erm", {"dropout": 0.5}, {"dropout": 0.1}),
         ("readout", "vrex", {"penalty": 100}, {"penalty": 1}),
         *[(model, "erm", PUBLISHED_GIN, STANDARD_GIN) for model in ON_GIN],
         ("brainood-released", "erm", {"density": 0.2}, {"density": 0.05}),
