@@ -1,4 +1,5 @@
-# BrainOOD's Table 4. The whole model is in abide-xu-brainood-released.
+# BrainOOD's Table 4, with the paper's largest effects first. The whole model is in
+# abide-xu-brainood-released, and like it these rows train in bfloat16.
 dataset: abide-xu-aal116
 group_column: none  # the papers keep the duplicate scans
 name: abide-xu
@@ -8,8 +9,8 @@ protocol: site-holdout
 recipe: own
 model: brainood-released
 options:
-  - features=raw,select=accuracy
-  - graph=raw,select=accuracy
-  - entropy_weight=0,select=accuracy
-  - reconstruction_weight=0,select=accuracy
-  - alignment_weight=0,select=accuracy
+  - alignment_weight=0,select=accuracy,precision=bfloat16
+  - entropy_weight=0,select=accuracy,precision=bfloat16
+  - graph=raw,select=accuracy,precision=bfloat16
+  - reconstruction_weight=0,select=accuracy,precision=bfloat16
+  - features=raw,select=accuracy,precision=bfloat16
