@@ -142,7 +142,7 @@ class Configuration(Checked):
     )
     patience: Annotated[Whole | None, OF_NETWORKS] = Field(
         default=None,
-        description="epochs without progress before stopping (standard: 20); 0 never stops early",
+        description="epochs without progress before stopping (standard: 10); 0 never stops early",
     )
     lr: Annotated[Positive | None, OF_NETWORKS] = None
     weight_decay: Annotated[Weight | None, OF_NETWORKS] = None

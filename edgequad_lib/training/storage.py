@@ -48,7 +48,11 @@ def to_files(
         "objective": configuration.objective,
         "recipe": configuration.labels["recipe"],
         "options": configuration.all_options,
-        "defaults": {"model": factory.defaults, "representation": option_defaults(Representation)},
+        "defaults": {
+            "model": factory.defaults,
+            "recipe": configuration.implied_options,
+            "representation": option_defaults(Representation),
+        },
         **description,
     }
     flat = {
@@ -85,11 +89,8 @@ def from_files(
             "predictions.csv.",
             stacklevel=2,
         )
-    then = stored["defaults"]["representation"] | stored["defaults"]["model"]
-    now = option_defaults(Representation) | factory.defaults
-    changed = {name: value for name, value in then.items() if name not in now or now[name] != value}
     measure = connectivity or _stored_connectivity(stored["connectivity"], folder)
-    options = changed | stored["options"]
+    options = _changed_defaults(stored, factory) | stored["options"]
     settings = {"connectivity": measure, "objective": stored["objective"]}
     if stored["recipe"] != "none":
         settings["recipe"] = stored["recipe"]
@@ -100,6 +101,21 @@ def from_files(
         for n, v in configuration.options.items()
     }
     return configuration.model_copy(update={"options": own}), stored, arrays
+
+
+def _changed_defaults(stored: Mapping[str, Any], factory: Factory) -> dict[str, Any]:
+    """Return the defaults that the fit had, where today's model or recipe would give others."""
+    defaults = stored["defaults"]
+    standard = dict(factory.standard_options) if stored["recipe"] == "standard" else {}
+    if standard and "recipe" not in defaults:
+        raise InputError(
+            f"The predictor.json of {factory.name} does not record the options that its recipe "
+            "set, so the network cannot be rebuilt. Fit it again, with a new folder as out."
+        )
+    then = factory.defaults | defaults["representation"] | defaults["model"]
+    then |= defaults.get("recipe", {})
+    now = option_defaults(Representation) | factory.defaults | standard
+    return {name: value for name, value in then.items() if name not in now or now[name] != value}
 
 
 def _may_predict_otherwise(factory: Factory, revision: str | None) -> bool:

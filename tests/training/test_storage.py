@@ -13,6 +13,7 @@ from edgequad_lib import InputError, migrations, train
 from edgequad_lib.cli import main
 from edgequad_lib.connectomes.representation import Representation
 from edgequad_lib.models.gcn import GCN
+from edgequad_lib.models.gin import GIN
 from edgequad_lib.models.linear import logistic
 from edgequad_lib.training.configuration import Configuration
 from edgequad_lib.training.factories import find_factory
@@ -82,6 +83,25 @@ def test_a_changed_default_does_not_change_a_stored_fit(gcn, format, monkeypatch
     np.testing.assert_array_equal(Predictor.load(files).predict(COHORT), expected)
     forgetful = edited(gcn.save(), defaults={"model": {}, "representation": {}})
     assert np.abs(Predictor.load(forgetful).predict(COHORT) - expected).max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    "later",
+    [{}, {"density": 0.6}, {**GIN.standard_options, "activation": "elu"}],
+    ids=["dropped", "changed", "added"],
+)
+def test_a_changed_recipe_does_not_change_a_stored_fit(later, monkeypatch):
+    gin = fitted("gin", epochs=2, lr=0.01)
+    files, expected = gin.save(), gin.predict(COHORT)
+    assert Predictor.load(files).configuration.labels == gin.configuration.labels
+    monkeypatch.setattr(GIN, "standard_options", later)
+    np.testing.assert_array_equal(Predictor.load(files).predict(COHORT), expected)
+
+
+def test_a_fit_that_does_not_say_what_its_recipe_set_is_refused():
+    files = fitted("gin", epochs=1).save()
+    with pytest.raises(InputError, match="does not record the options that its recipe set"):
+        Predictor.load(edited(files, defaults={"model": {}, "representation": {}}))
 
 
 def test_the_representations_defaults_are_kept_too(monkeypatch):
