@@ -304,10 +304,10 @@ show(columns, f"{caption}: mean ± standard deviation over the splits, and a 95%
 #
 # ### Stopping early
 #
-# The papers train for 200 epochs and keep the best one. We stop once 20 epochs have brought no better one. We
-# trained two networks both ways, with two seeds each, and every fit kept the same epoch either way. That
-# epoch is often early. A network's confidence grows faster than its accuracy, so the validation loss is
-# lowest while the network still answers about 0.5 for everybody. The option
+# The papers train for 200 epochs and keep the best one. Under their recipe we stop once 20 epochs have brought
+# no better one. We trained two networks both ways, with two seeds each, and every fit kept the same epoch
+# either way. That epoch is often early. A network's confidence grows faster than its accuracy, so the
+# validation loss is lowest while the network still answers about 0.5 for everybody. The option
 # [`select`](../book/guide/models.md) offers other rules.
 
 # %% tags=["hide-cell"]

@@ -7,6 +7,7 @@ from edgequad_lib import InputError, benchmark, train
 from edgequad_lib.experiments.planning import make_plan
 from edgequad_lib.experiments.settings import SETTINGS, Splitting, read_config
 from edgequad_lib.models import linear
+from edgequad_lib.models.gin import GIN
 from edgequad_lib.models.registry import MODELS
 from edgequad_lib.training.revisions import REVISIONS
 from tests.small import SMALL, planted_cohort
@@ -99,7 +100,7 @@ def test_a_change_to_one_model_s_standard_options_redoes_only_the_fits_that_take
         return [planned(**{"model": "gin"} | one)[0].fit_id for one in [{}, *unaffected]]
 
     before = ids()
-    monkeypatch.setattr("edgequad_lib.models.gin.GIN.standard_options", {"density": 0.4})
+    monkeypatch.setattr(GIN, "standard_options", {**GIN.standard_options, "density": 0.4})
     assert ids()[0] != before[0] and ids()[1:] == before[1:]
 
 
